@@ -1,0 +1,1 @@
+"""The GPU host: finds hrr-playback, picks a GPU and supervises the replay."""

@@ -1,0 +1,1 @@
+"""Triage GPU crashes from HIP Record & Replay archives and logs."""

@@ -1,0 +1,15 @@
+"""The two address spaces, which look alike and must never be compared."""
+
+from typing import Annotated, NewType
+
+RecordedAddress = NewType("RecordedAddress", int)
+"""An address in the captured process."""
+
+LiveAddress = NewType("LiveAddress", int)
+"""An address in a replay process."""
+
+Hex = Annotated[str, {"pattern": "^0x(0|[1-9a-f][0-9a-f]*)$"}]
+"""An address as reports give it."""
+
+PAGE_SIZE = 4096
+"""The runtime reports the start of the page that faulted, not the byte."""
