@@ -1,0 +1,1 @@
+"""Bytes to lines to observations. Nothing here gives a verdict."""

@@ -1,0 +1,15 @@
+"""Every message that means something: its pattern, who prints it and what it proves.
+
+The first pattern that matches a line wins. Playback's come first because they quote kernel
+names, which can hold any text; the general API errors come last.
+"""
+
+from triage.logs.patterns import api_errors, host, info, playback, runtime
+
+PATTERNS = (
+    *playback.PATTERNS,
+    *runtime.PATTERNS,
+    *info.PATTERNS,
+    *host.PATTERNS,
+    *api_errors.PATTERNS,
+)

@@ -1,0 +1,17 @@
+"""Regular expressions that run in linear time, compiled on first use."""
+
+from functools import cache
+from re import Pattern
+from typing import AnyStr, cast
+
+import re2
+
+
+@cache
+def linear(expression: AnyStr) -> Pattern[AnyStr]:
+    """RE2 has the interface of `re`, without look-around or back-references."""
+    options = re2.Options()
+    options.log_errors = False
+    if isinstance(expression, bytes):
+        options.encoding = re2.Options.Encoding.LATIN1
+    return cast(Pattern[AnyStr], re2.compile(expression, options))

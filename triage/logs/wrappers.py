@@ -1,0 +1,87 @@
+"""Takes off what terminals, launchers and log collectors put around a program's lines."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from triage.logs.regex import linear
+
+# These two run over whole blocks, where `re` substitutes far faster than RE2. Every repeat in
+# them is bounded or possessive and tied to a line start, so they are linear as well.
+_COLOUR = re.compile(
+    rb"\x1b\[[0-9;?]{0,32}[A-Za-z]|\x1b\([A-Z]|(?:\^\[|\\u001b|\\x1b|\\033|#033)?\[[0-9;]{1,16}m"
+)
+_JSON_LINE = re.compile(rb'^([^{\n]{0,200}+)(\{ ?+"[^\n]*+)', re.MULTILINE)
+
+_TEXT_KEYS = ("log", "message", "MESSAGE", "msg", "data", "text", "line", "output", "textPayload")
+_MAX_JSON_DEPTH = 4
+
+_PREFIX = "|".join(
+    (
+        r"\x{feff}",
+        r"[>|] ?",  # quoted in a report
+        r"\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-][\d:]+)?(?: std(?:out|err) [FP])?",  # CI, Kubernetes
+        r"\pL{3,4}\.? +\d+ \d\d:\d\d:[\d.]+(?: \S+)?(?: \S+)?: ",  # journal
+        r"\d\d:\d\d:\d\d[\d.,-]*",
+        r"\([\w -]*(?:pid|rank)=[^)]*\)",  # Ray, vLLM
+        r"\[(?:rank\d+|data|default\d+|[\d,]+)\](?:<std\w+>)?:?",  # torchrun, mpirun
+        r"\[[ \d.]+\]",  # dmesg
+        r"\[[^\]]*\d\d:\d\d:\d\d[^\]]*\]",
+        r"(?:ERROR|WARNING|INFO|DEBUG) +(?:\d\d-\d\d [\d:]+ \[[^\]]*\]|\S+:\d+|-)",  # vLLM, pytest
+        r"\d+: ",  # Slurm, CTest
+        r"#\d+ \d+\.\d+ ",  # BuildKit
+        r"[\w.-]+ +\| ",  # Compose
+        r"##\[\w+\]",
+    )
+)
+_ORIGIN = r"^ *(\d+): |\[(rank\d+)\]|\([\w =-]*(pid=\d+)"
+
+
+def unwrap_block(block: bytes) -> bytes:
+    """Whole lines without colour or JSON wrapping, and with their line numbers unchanged.
+
+    A line break inside a JSON string becomes a carriage return, which parts two messages
+    without counting as a line.
+    """
+    if b"{" in block:
+        block = _JSON_LINE.sub(_json_text, block)
+    if b"\x1b" in block or _has_pasted_colour(block):
+        block = _COLOUR.sub(b"", block)
+    # A log that was truncated under its writer, or half in UTF-16, holds zeros.
+    return block.replace(b"\0", b"") if b"\0" in block else block
+
+
+def without_prefix(line: str) -> str:
+    found = linear(rf"^(?:\s*(?:{_PREFIX}))*").match(line)
+    return line[found.end() if found else 0 :].strip()
+
+
+def origin_of(line: str) -> str | None:
+    """The rank, task or process named at the start of a line."""
+    found = linear(_ORIGIN).search(line[:120])
+    return next(filter(None, found.groups())) if found else None
+
+
+def _has_pasted_colour(block: bytes) -> bool:
+    return linear(rb"\[(?:0|00|39)m").search(block) is not None
+
+
+def _json_text(found: re.Match[bytes]) -> bytes:
+    try:
+        record = json.loads(found[2].decode(errors="replace").rstrip().rstrip(","))
+    except (ValueError, RecursionError):
+        return found[0]
+    texts = (text.rstrip("\r\n").replace("\n", "\r") for text in _iter_texts(record, "", 0))
+    return found[1] + "\r".join(texts).encode(errors="replace")
+
+
+def _iter_texts(value: object, key: str, depth: int) -> Iterator[str]:
+    if isinstance(value, str):
+        if key in _TEXT_KEYS or " " in value:
+            yield value
+    elif isinstance(value, dict) and depth < _MAX_JSON_DEPTH:
+        for name, item in value.items():
+            yield from _iter_texts(item, name, depth + 1)
+    elif isinstance(value, list) and depth < _MAX_JSON_DEPTH:
+        for item in value:
+            yield from _iter_texts(item, key, depth + 1)
