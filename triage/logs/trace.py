@@ -200,11 +200,9 @@ class _Folder:
     def _pair(self, found: Match[str], _line: Evidence) -> None:
         recorded = RecordedAddress(int(found[1], 16))
         live = LiveAddress(0 if found[2] == "(nil)" else int(found[2], 16))
-        event, launch = self._trace.event, self._trace.launch
-        # Arguments print before their own launch line, so a launch only bounds them from below.
-        seq = launch.seq if launch and not event else None
+        event = self._trace.event
         if recorded:
-            self._pairs.append(PointerPair(recorded, live, event.index if event else None, seq))
+            self._pairs.append(PointerPair(recorded, live, event.index if event else None))
 
     def _shader(self, found: Match[str], line: Evidence) -> None:
         self._trace.queued_shader = (found[2], line)

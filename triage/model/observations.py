@@ -112,7 +112,6 @@ class PointerPair:
     recorded: RecordedAddress
     live: LiveAddress
     event_index: int | None
-    seq: int | None
 
 
 @dataclass(slots=True)

@@ -81,14 +81,13 @@ def read_queue_error(values: Values, below: Iterator[str]) -> Values:
 
 def read_dumped_name(values: Values, below: Iterator[str]) -> Values:
     """The packet follows the name, so single words between the two are the name, wrapped."""
-    name, pieces = values.pop("name").strip(), []
+    name, pieces = values["name"].strip(), ""
     for line in islice(below, 32):
         if line.startswith("VGPU"):
-            name += "".join(pieces)
-            break
+            return _kernel_field(name + pieces) | {"has_packet": "yes"}
         if not linear(r"[\w$.]+").fullmatch(line):
             break
-        pieces.append(line)
+        pieces += line
     return _kernel_field(name)
 
 

@@ -24,7 +24,8 @@ _SIGNAL_KEYWORDS = ("Segmentation fault", "Aborted", "Bus error", "Illegal instr
 
 def _read_signal(values: Values, _below: Iterator[str]) -> Values:
     name = values.pop("name", "")
-    return values | {"signal": number for number, names in _SIGNALS.items() if name in names}
+    number = next((number for number, names in _SIGNALS.items() if name in names), None)
+    return values | {"signal": number} if number else values
 
 
 def _read_sanitizer_site(values: Values, below: Iterator[str]) -> Values:

@@ -83,11 +83,11 @@ LOADING = (
     ),
     _playback(
         "] HIP error ",
-        rf"\[HRR\] HIP error {_ERROR} at ",
+        r"\[HRR\] HIP error (?P<code>3|35|100|101|999) \((?P<reason>[^)]*)\) at ",
         Sign.ERROR,
-        read=read_error,
-        note="HIP failed outside any replayed call, which points to the host's set-up.",
+        FaultClass.NO_DEVICE,
     ),
+    _playback("] HIP error ", rf"\[HRR\] HIP error {_ERROR} at ", Sign.ERROR, read=read_error),
     _playback(
         "] FATAL: ",
         r"\[HRR\] \[[\w-]+\] FATAL: ",
@@ -389,6 +389,13 @@ SUPERVISION = (
         Sign.EXIT,
         ends_run=True,
     ),
+    # What the archive added to the attribution, so that the log alone gives the same kernel.
+    _triage(
+        "[triage] archive: ",
+        r"\[triage\] archive: (?:only work in flight: seq=(?P<alone_seq>\d+) (?P<alone_kernel>.+)"
+        r"|only kernel: (?P<sole_kernel>.+)|(?P<not_alone>no one launch can be blamed))",
+        Sign.FACT,
+    ),
     _triage(
         "[triage] log cut",
         r"\[triage\] log cut: (?P<count>\d+) bytes",
@@ -397,4 +404,4 @@ SUPERVISION = (
     ),
 )
 
-PATTERNS = (*LOADING, *ERRORS, *CHECKS, *FIDELITY, *CAPTURE, *SUPERVISION)
+PATTERNS = (*SUPERVISION, *ERRORS, *LOADING, *CHECKS, *FIDELITY, *CAPTURE)

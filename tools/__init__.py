@@ -1,0 +1,1 @@
+"""Generators of committed files. None of this is part of the installed product."""

@@ -1,0 +1,1 @@
+"""HRR archives on disk: finding them, reading them, and writing smaller ones."""

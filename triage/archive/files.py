@@ -1,0 +1,61 @@
+"""Opens files of an archive, which someone else made and may have booby-trapped."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+
+def open_inside(folder: Path, path: Path) -> BinaryIO:
+    """Open a regular file that really lies in `folder`, without ever blocking."""
+    if not is_inside(folder, path):
+        raise OSError(errno.EPERM, "it is a link that leads out of the archive")
+    flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    descriptor = os.open(path, flags)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    return os.fdopen(descriptor, "rb")
+
+
+def read_inside(folder: Path, path: Path, most: int) -> bytes:
+    with open_inside(folder, path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > most:
+            raise OSError(errno.EFBIG, f"it is larger than the limit of {most >> 20} MiB")
+        return file.read(size)
+
+
+def is_inside(folder: Path, path: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+class Store:
+    """The blobs and code objects of one process, by the hex digest that names them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._listings: dict[str, frozenset[str]] = {}
+
+    def blob_path(self, digest: str) -> Path:
+        return self._folder / "blobs" / digest[:2] / f"{digest}.blob"
+
+    def code_object_path(self, digest: str) -> Path:
+        return self._folder / "code_objects" / f"{digest}.hsaco"
+
+    def has_blob(self, digest: str) -> bool:
+        return f"{digest}.blob" in self._listing(f"blobs/{digest[:2]}")
+
+    def has_code_object(self, digest: str) -> bool:
+        return f"{digest}.hsaco" in self._listing("code_objects")
+
+    def _listing(self, name: str) -> frozenset[str]:
+        if name not in self._listings:
+            try:
+                with os.scandir(self._folder / name) as entries:
+                    files = frozenset(entry.name for entry in entries if entry.is_file())
+            except OSError:
+                files = frozenset()
+            self._listings[name] = files
+        return self._listings[name]

@@ -1,0 +1,159 @@
+"""The variable-length payload of a kernel launch."""
+
+import struct
+from dataclasses import dataclass
+from struct import Struct
+
+from triage.archive.framing import HEADER_SIZE
+from triage.archive.tables import layouts
+from triage.model.operations import Pointer
+
+LAUNCH_APIS = frozenset(
+    {
+        "hipModuleLaunchKernel",
+        "hipExtModuleLaunchKernel",
+        "hipLaunchKernel",
+        "hipLaunchByPtr",
+        "hipLaunchKernel_spt",
+        "hipLaunchCooperativeKernel",
+        "hipLaunchCooperativeKernel_spt",
+        "hipModuleLaunchCooperativeKernel",
+        "hipLaunchKernelExC",
+        "hipDrvLaunchKernelEx",
+    }
+)
+"""Written in the launch format; some only from version 6."""
+
+NAMELESS_LAUNCH_APIS = frozenset(
+    {
+        "hipExtLaunchKernel",
+        "hipHccModuleLaunchKernel",
+        "hipExtLaunchMultiKernelMultiDevice",
+        "hipLaunchCooperativeKernelMultiDevice",
+        "hipModuleLaunchCooperativeKernelMultiDevice",
+    }
+)
+
+LAUNCH_HEAD = Struct("<2xQQQ6xQH")
+"""Sequence id, time, thread, stream and the length of the name."""
+LAUNCH_BODY = Struct("<QQ7IHH")
+"""After the name: code object, grid, block, shared bytes, argument and snapshot counts."""
+POINTER, STRUCT_WITH_POINTERS = 1, 3
+
+_ARGUMENT_HEAD = Struct("<BH")
+_SNAPSHOT = Struct("<QQQQQB")
+_U16 = Struct("<H")
+_U64 = Struct("<Q")
+_NODE_BODY = Struct("<QQH")
+_MAX_NODE_FIXED_SIZE = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    kind: int
+    data: bytes
+    pointer_offsets: tuple[int, ...]
+
+
+def digest_of(low: int, high: int) -> str | None:
+    """The name of a blob or code object. Zero means that there is none."""
+    return f"{low:016x}{high:016x}" if low or high else None
+
+
+def has_launch_format(api: str, length: int, version: int) -> bool:
+    """Those APIs that have a fixed layout used it up to version 5."""
+    fixed = layouts(api)
+    return api in LAUNCH_APIS and not (fixed and version < 6 and fixed[0].record_size == length)
+
+
+def is_whole_launch(record: bytes) -> bool:
+    try:
+        name_length = LAUNCH_HEAD.unpack_from(record)[4]
+        body = LAUNCH_HEAD.size + name_length
+        count = LAUNCH_BODY.unpack_from(record, body)[9]
+    except struct.error:
+        return False
+    arguments, _ = read_arguments(record, body + LAUNCH_BODY.size, len(record), count)
+    return name_length > 0 and len(arguments) == count and 0 not in record[LAUNCH_HEAD.size : body]
+
+
+def read_arguments(buffer: bytes, start: int, end: int, count: int) -> tuple[list[Argument], int]:
+    """The arguments that fit before `end`, and where they stop. Version 3 may cut them short."""
+    arguments = []
+    for _ in range(count):
+        if start + _ARGUMENT_HEAD.size > end:
+            break
+        kind, size = _ARGUMENT_HEAD.unpack_from(buffer, start)
+        data = start + _ARGUMENT_HEAD.size
+        offsets, after = (), data + size
+        found = _read_offsets(buffer, after, end, size) if kind == STRUCT_WITH_POINTERS else None
+        if (
+            after > end
+            or kind > STRUCT_WITH_POINTERS
+            or (kind == STRUCT_WITH_POINTERS and not found)
+        ):
+            break
+        arguments.append(Argument(kind, buffer[data:after], found[0] if found else offsets))
+        start = found[1] if found else after
+    return arguments, start
+
+
+def read_pointers(buffer: bytes, start: int, end: int, count: int) -> tuple[list[Pointer], int]:
+    """As `read_arguments`, but only the pointers, and with no copy of the bytes."""
+    pointers: list[Pointer] = []
+    unpack_head, unpack_pointer = _ARGUMENT_HEAD.unpack_from, _U64.unpack_from
+    for index in range(count):
+        if start + 3 > end:
+            break
+        kind, size = unpack_head(buffer, start)
+        data = start + 3
+        start = data + size
+        if not kind or start > end:
+            continue
+        if kind == POINTER and size == 8:
+            pointers.append((unpack_pointer(buffer, data)[0], index, None))
+        elif kind == STRUCT_WITH_POINTERS:
+            offsets, start = _read_offsets(buffer, start, end, size) or ((), end)
+            pointers += [(unpack_pointer(buffer, data + at)[0], index, at) for at in offsets]
+    return pointers, start
+
+
+def read_snapshots(buffer: bytes, start: int, end: int, count: int) -> list[tuple[int, ...]]:
+    """For each snapshot of pinned memory: base, offset, length and the two halves of its hash."""
+    count = max(min(count, (end - start) // _SNAPSHOT.size), 0)
+    return [_SNAPSHOT.unpack_from(buffer, start + i * _SNAPSHOT.size)[:5] for i in range(count)]
+
+
+def find_kernel_node(record: bytes) -> tuple[str, str | None, list[Pointer]] | None:
+    """The name, code object and pointers that end a kernel-node record.
+
+    The fixed part before them differs between builds, so they are found by content: the one
+    start from which a name and its arguments fill the record exactly.
+    """
+    for start in range(HEADER_SIZE + 20, min(len(record) - _NODE_BODY.size, _MAX_NODE_FIXED_SIZE)):
+        body = start + 2 + _U16.unpack_from(record, start)[0]
+        if body == start + 2 or body + _NODE_BODY.size > len(record):
+            continue
+        name = record[start + 2 : body]
+        if min(name) <= 0x20:
+            continue
+        low, high, count = _NODE_BODY.unpack_from(record, body)
+        first = body + _NODE_BODY.size
+        arguments, stop = read_arguments(record, first, len(record), count)
+        if stop == len(record) and len(arguments) == count:
+            pointers, _ = read_pointers(record, first, len(record), count)
+            return name.decode(errors="replace"), digest_of(low, high), pointers
+    return None
+
+
+def _read_offsets(
+    buffer: bytes, start: int, end: int, size: int
+) -> tuple[tuple[int, ...], int] | None:
+    if start + 2 > end:
+        return None
+    (count,) = _U16.unpack_from(buffer, start)
+    after = start + 2 + 2 * count
+    if after > end:
+        return None
+    offsets = struct.unpack_from(f"<{count}H", buffer, start + 2)
+    return tuple(offset for offset in offsets if offset + 8 <= size), after

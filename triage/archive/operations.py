@@ -1,0 +1,129 @@
+"""Turns records into operations."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from struct import Struct
+
+from triage.archive import launches
+from triage.archive.api_ids import ApiIds
+from triage.archive.framing import HEADER_SIZE, ID_COUNT, RECORD_HEADER, Record
+from triage.archive.launches import LAUNCH_APIS, LAUNCH_BODY, LAUNCH_HEAD
+from triage.archive.meanings import LEADING_FIELDS, Fields, Meaning, meaning_of
+from triage.archive.tables import layout_for, layouts
+from triage.model.operations import PER_THREAD_STREAM, GraphKernel, Head, Launch, Operation
+
+_SET_DEVICE = Struct("<18xQ6xii")
+_CODE_OBJECT_SIZE = 16
+
+_Decode = Callable[[bytes, int, int], Operation | None]
+
+
+class OperationDecoder:
+    """Follows `hipSetDevice` for each thread, since no other record names its device."""
+
+    def __init__(self, ids: ApiIds, version: int, with_pointers: bool) -> None:
+        self._version = version
+        self._with_pointers = with_pointers
+        self._devices: dict[int, int] = {}
+        self._set_device_id = ids.names.index("hipSetDevice") if "hipSetDevice" in ids.names else -1
+        self.by_id: list[_Decode | None] = [None] * ID_COUNT
+        for api_id, api in enumerate(ids.names):
+            self.by_id[api_id] = self._decoder_for(api) if api else None
+
+    def iter_operations(self, records: Iterable[Record]) -> Iterator[Operation]:
+        by_id, devices, set_device_id = self.by_id, self._devices, self._set_device_id
+        unpack_set_device, set_device_size = _SET_DEVICE.unpack_from, _SET_DEVICE.size
+        for api_id, buffer, start, end in records:
+            # Frameworks make this call for a quarter of all events.
+            if api_id == set_device_id:
+                if end - start >= set_device_size:
+                    thread, result, device = unpack_set_device(buffer, start)
+                    if not result:
+                        devices[thread] = device
+            elif (decode := by_id[api_id]) and (operation := decode(buffer, start, end)):
+                yield operation
+
+    def _decoder_for(self, api: str) -> _Decode | None:
+        if api == "hipSetDevice":
+            return lambda *_: None
+        if api in LAUNCH_APIS:
+            return partial(self._launch, api, api.endswith("_spt"), bool(layouts(api)))
+        meaning = meaning_of(api)
+        if meaning and api == "hipGraphAddKernelNode":
+            return partial(self._kernel_node, api, meaning)
+        return partial(self._fixed, api, meaning) if meaning else None
+
+    def _fixed(
+        self, api: str, meaning: Meaning, buffer: bytes, start: int, end: int
+    ) -> Operation | None:
+        if layout := _cached_layout(api, end - start):
+            fields = layout.read(buffer, start)
+        elif layouts(api):
+            return None
+        else:
+            leading = buffer[start + HEADER_SIZE : end][: LEADING_FIELDS.size]
+            values = LEADING_FIELDS.unpack(leading.ljust(LEADING_FIELDS.size, b"\0"))
+            fields = dict(zip(("ret", "first", "second"), values, strict=True))
+            if "Capture" in api:
+                fields["stream"] = fields["first"]
+        if fields.get("ret"):
+            if api.startswith("hipStreamEndCapture"):
+                fields["pGraph"] = 0
+            elif api != "__hipRegisterFatBinary":
+                return None
+        _, seq, time, thread, _ = RECORD_HEADER.unpack_from(buffer, start)
+        stream = fields.get("stream") or fields.get("hStream") or 0
+        if not stream and api.endswith("_spt"):
+            stream = PER_THREAD_STREAM
+        return meaning((seq, time, thread, self._devices.get(thread, 0), api, stream), fields)
+
+    def _launch(
+        self, api: str, per_thread: bool, was_fixed: bool, buffer: bytes, start: int, end: int
+    ) -> Operation | None:
+        if was_fixed and not launches.has_launch_format(api, end - start, self._version):
+            return self._fixed(api, lambda head, _: Launch(*head, None), buffer, start, end)
+        name_start = start + LAUNCH_HEAD.size
+        if name_start > end:
+            return None
+        seq, time, thread, stream, name_length = LAUNCH_HEAD.unpack_from(buffer, start)
+        if per_thread and not stream:
+            stream = PER_THREAD_STREAM
+        device = self._devices.get(thread, 0)
+        body = name_start + name_length
+        arguments = body + LAUNCH_BODY.size
+        if arguments > end:
+            return Launch(seq, time, thread, device, api, stream, None)
+        name, code_object = _identity(buffer[name_start : body + _CODE_OBJECT_SIZE])
+        launch = Launch(seq, time, thread, device, api, stream, name, code_object)
+        if self._with_pointers:
+            values = LAUNCH_BODY.unpack_from(buffer, body)
+            launch.dimensions = values[2:9]
+            pointers, after = launches.read_pointers(buffer, arguments, end, values[9])
+            launch.pointers = tuple(pointers)
+            if values[10]:
+                snapshots = launches.read_snapshots(buffer, after, end, values[10])
+                launch.blobs = tuple(filter(None, (launches.digest_of(*s[3:]) for s in snapshots)))
+        return launch
+
+    def _kernel_node(
+        self, api: str, edit: Meaning, buffer: bytes, start: int, end: int
+    ) -> Operation | None:
+        node = launches.find_kernel_node(buffer[start:end])
+
+        def meaning(head: Head, fields: Fields) -> Operation | None:
+            if node is None:
+                return edit(head, fields)
+            launch = Launch(*head, node[0], node[1], pointers=tuple(node[2]))
+            return GraphKernel(*head, fields["second"], launch)
+
+        return self._fixed(api, meaning, buffer, start, end)
+
+
+_cached_layout = lru_cache(maxsize=4096)(layout_for)
+
+
+@lru_cache(maxsize=1 << 14)
+def _identity(name_and_hash: bytes) -> tuple[str | None, str | None]:
+    name, digest = name_and_hash[:-_CODE_OBJECT_SIZE], name_and_hash[-_CODE_OBJECT_SIZE:]
+    halves = (int.from_bytes(digest[:8], "little"), int.from_bytes(digest[8:], "little"))
+    return name.decode(errors="replace") or None, launches.digest_of(*halves)

@@ -1,0 +1,108 @@
+"""What a finding says about memory."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from triage.model.addresses import Hex
+from triage.model.operations import MemoryKind
+
+
+class Relation(StrEnum):
+    INSIDE = "inside"
+    PAST_END = "past_end"
+    BEFORE_START = "before_start"
+    FREED = "freed"
+    NULL_PAGE = "null_page"
+    UNKNOWN = "unknown"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True, slots=True)
+class AllocationRow:
+    base: Hex
+    size: int | None
+    """None when the record gives no size."""
+    alloc_seq: int
+    free_seq: int | None
+    kind: MemoryKind
+    api: str | None
+    alloc_thread: int | None
+    free_thread: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class ArgumentRow:
+    kernel_name: str | None
+    kernel_short: str
+    seq: int
+    """Of the launch, or of the graph launch that ran it."""
+    index: int
+    offset: int | None
+    """Where the pointer lies inside a struct argument."""
+    pointer: Hex
+
+
+@dataclass(frozen=True, slots=True)
+class TensorLocation:
+    relation: Relation
+    distance: int | None
+    allocation: AllocationRow
+
+
+@dataclass(slots=True)
+class FaultLocation:
+    relation: Relation
+    description: str
+    recorded_address: Hex | None = None
+    distance: int | None = None
+    """In bytes: from the base when inside or freed, else from the nearer edge."""
+    allocation: AllocationRow | None = None
+    arguments: list[ArgumentRow] = field(default_factory=list)
+    tensor: TensorLocation | None = None
+
+
+@dataclass(slots=True)
+class Problem:
+    kind: str
+    severity: Severity
+    seq: int
+    """Of the first occurrence."""
+    kernel_name: str | None
+    message: str
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryUse:
+    peak_bytes: int
+    """Device memory live at once, on all GPUs together."""
+    peak_seq: int | None
+    largest: list[AllocationRow]
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEntry:
+    seq: int
+    action: str
+    """`allocate`, `free`, `launch` or `transfer`."""
+    api: str
+    thread: int
+    kernel_name: str | None
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """The first read-back whose data differed."""
+
+    seq: int
+    api: str
+    address: Hex | None
+    size: int | None
+    allocation: AllocationRow | None
+    launches: list[ArgumentRow]
+    """Those that last took the buffer, latest first."""

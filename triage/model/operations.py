@@ -1,0 +1,149 @@
+"""What recorded calls do, with the many APIs that do one thing folded together."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+NULL_STREAM = 0
+LEGACY_STREAM = 1
+PER_THREAD_STREAM = 2
+
+Head = tuple[int, int, int, int, str, int]
+"""The fields that every operation starts with."""
+
+Pointer = tuple[int, int, int | None]
+"""A kernel's pointer: its value, the argument's index, and its offset if inside a struct."""
+
+
+@dataclass(slots=True)
+class Operation:
+    seq: int
+    time: int
+    thread: int
+    device: int
+    """The calling thread's current device."""
+    api: str
+    stream: int
+
+    @property
+    def head(self) -> Head:
+        return self.seq, self.time, self.thread, self.device, self.api, self.stream
+
+
+@dataclass(slots=True)
+class Launch(Operation):
+    name: str | None
+    """None for the launch APIs whose records hold no name."""
+    code_object: str | None = None
+    dimensions: tuple[int, ...] = ()
+    """Grid x, y and z in blocks, block x, y and z in threads, and dynamic shared bytes."""
+    pointers: tuple[Pointer, ...] = ()
+    blobs: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class GraphKernel(Operation):
+    """A kernel node added to a graph by hand."""
+
+    graph: int
+    launch: Launch
+
+
+@dataclass(slots=True)
+class Transfer(Operation):
+    """A copy or a fill."""
+
+    waits: bool
+    """Its success proves that its stream had finished everything before it."""
+    is_async: bool
+    destination: int | None = None
+    source: int | None = None
+    size: int | None = None
+    uploaded: str | None = None
+    """The blob that replay needs for it."""
+    read_back: str | None = None
+    """The blob of the data that the host received."""
+
+
+class MemoryKind(StrEnum):
+    DEVICE = "device"
+    POOL = "pool"
+    MAPPING = "mapping"
+    MANAGED = "managed"
+    PINNED = "pinned"
+    REGISTERED = "registered"
+    IMPORTED = "imported"
+    VARIABLE = "variable"
+    TENSOR = "tensor"
+
+    @property
+    def takes_vram(self) -> bool:
+        return self in (MemoryKind.DEVICE, MemoryKind.POOL, MemoryKind.MAPPING)
+
+
+@dataclass(slots=True)
+class Allocate(Operation):
+    kind: MemoryKind
+    base: int | None
+    """None when the record does not hold the result."""
+    size: int
+    exact: bool
+    """Whether `size` is the whole size, and not just a lower bound."""
+    stream_ordered: bool = False
+    contents: str | None = None
+
+
+@dataclass(slots=True)
+class Free(Operation):
+    base: int
+    size: int | None = None
+    """Set when a range is unmapped."""
+    stream_ordered: bool = False
+
+
+class Action(Enum):
+    WAIT_FOR_DEVICE = auto()
+    WAIT_FOR_STREAM = auto()
+    WAIT_FOR_EVENT = auto()
+    RECORD_EVENT = auto()
+    STREAM_WAITS_FOR_EVENT = auto()
+    CREATE_STREAM = auto()
+    DESTROY_STREAM = auto()
+    DESTROY_EVENT = auto()
+    BEGIN_CAPTURE = auto()
+    END_CAPTURE = auto()
+    CREATE_GRAPH = auto()
+    COPY_GRAPH = auto()
+    """`handle` now stands for what `other` holds: an instantiation, a clone or an update."""
+    DESTROY_GRAPH = auto()
+    EDIT_GRAPH = auto()
+    """The kernels or arguments of `handle` changed; of any graph if `handle` is 0."""
+    LAUNCH_GRAPH = auto()
+    RESET_DEVICE = auto()
+
+
+@dataclass(slots=True)
+class Control(Operation):
+    """A call that orders work, or builds it."""
+
+    action: Action
+    handle: int = 0
+    other: int = 0
+
+
+@dataclass(slots=True)
+class LoadCode(Operation):
+    digest: str | None
+    is_fat_binary: bool
+    at_start_up: bool
+
+
+@dataclass(frozen=True, slots=True)
+class RegionChange:
+    """A framework's allocator took or gave back a tensor block or a whole segment."""
+
+    time: int
+    """0 for what was live when the producer first looked."""
+    added: bool
+    is_segment: bool
+    base: int
+    size: int
