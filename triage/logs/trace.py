@@ -154,21 +154,22 @@ class _Folder:
             self._trace.launch = TracedLaunch(line, seq, found[4], int(found[3]), is_wait)
         self._trace.waits_seen |= is_wait
 
-    def _wait_done(self, found: Match[str], _line: Evidence) -> None:
+    def _wait_done(self, found: Match[str], line: Evidence) -> None:
         trace = self._trace
         trace.last_waited_seq = int(found[1])
         if trace.launch and trace.launch.seq == trace.last_waited_seq:
             trace.launch.finished = True
-            self._finish(trace.launch.name)
+            self._finish(trace.launch.name, line)
 
-    def _kernel_ok(self, found: Match[str], _line: Evidence) -> None:
+    def _kernel_ok(self, found: Match[str], line: Evidence) -> None:
         if self._trace.launch:
             self._trace.launch.finished = True
-        self._finish(found[1])
+        self._finish(found[1], line)
 
-    def _finish(self, kernel: str) -> None:
+    def _finish(self, kernel: str, line: Evidence) -> None:
         trace = self._trace
         trace.last_finished_kernel, trace.event_finished, trace.waits_seen = kernel, True, True
+        trace.last_waited_line = line.line or 0
         trace.unwaited.clear()
 
     def _heartbeat(self, found: Match[str], line: Evidence) -> None:

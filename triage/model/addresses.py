@@ -8,8 +8,8 @@ RecordedAddress = NewType("RecordedAddress", int)
 LiveAddress = NewType("LiveAddress", int)
 """An address in a replay process."""
 
-Hex = Annotated[str, {"pattern": "^0x(0|[1-9a-f][0-9a-f]*)$"}]
-"""An address as reports give it."""
+Hex = Annotated[str, "^0x(0|[1-9a-f][0-9a-f]*)$"]
+"""An address as reports give it, with the pattern that schemas hold it to."""
 
 PAGE_SIZE = 4096
 """The runtime reports the start of the page that faulted, not the byte."""

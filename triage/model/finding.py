@@ -51,8 +51,8 @@ class ProcessRow:
     complete: bool
     torn: bool
     events: int
-    launches: int
-    in_flight: int
+    launches: int | None
+    in_flight: int | None
     chosen: bool
     reason: str
     """What speaks for this process being the one that failed."""
@@ -124,6 +124,7 @@ class Finding:
     next_steps: list[Step] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     original: Failure | None = None
+    original_location: FaultLocation | None = None
     reproduced: bool | None = None
     signature: str | None = None
     signature_is_weak: bool = False

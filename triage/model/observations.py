@@ -123,6 +123,7 @@ class Trace:
     event_finished: bool = False
     last_finished_kernel: str | None = None
     last_waited_seq: int | None = None
+    last_waited_line: int = 0
     waits_seen: bool = False
     skipped_a_wait: bool = False
     """A launch had no wait of its own, which is how a stream capture shows."""

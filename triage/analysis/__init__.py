@@ -1,0 +1,1 @@
+"""Pure functions from observations and operations to conclusions. No files, no processes."""

@@ -1,0 +1,1 @@
+"""Puts the verdict and the record together into a finding."""

@@ -1,0 +1,37 @@
+"""The work that could have been running when a failure happened."""
+
+from triage.analysis.finding.case import Snapshot
+from triage.analysis.record.activity import Activity
+from triage.analysis.verdict.runs import Run
+from triage.model.operations import Launch, Operation, Transfer
+
+
+def at_end_of_capture(activity: Activity) -> list[Operation]:
+    """Oldest first."""
+    return [work for _, work in activity.flight.in_flight() if _can_fault(work)]
+
+
+def in_replay(snapshot: Snapshot, run: Run) -> list[Operation]:
+    """Oldest first. The wait after a launch covers that launch's device, and no other."""
+    study = snapshot.study
+    waited = dict(study.last_launch_by_device) if run.waits_after_launches else {}
+    stop = study.stopped_at
+    if isinstance(stop, Launch) and _stop_was_waited_for(snapshot, run):
+        waited[stop.device] = stop.seq
+    in_flight = study.flight.in_flight()
+    return [
+        work
+        for stream, work in in_flight
+        if work.seq > waited.get(stream.device, -1) and _can_fault(work)
+    ]
+
+
+def _stop_was_waited_for(snapshot: Snapshot, run: Run) -> bool:
+    launch = run.trace.launch
+    if launch:
+        return launch.finished and launch.seq == snapshot.position.seq
+    return run.trace.event_finished
+
+
+def _can_fault(work: Operation) -> bool:
+    return not isinstance(work, Transfer) or work.is_async

@@ -1,0 +1,94 @@
+"""Kernel names: mangled, demangled, cut short, and shortened for the eye."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from triage.model.wording import clipped
+
+UNNAMED = "(unnamed kernel)"
+_SHORT_LENGTH = 64
+_MAX_MANGLED_LENGTH = 8192
+
+_FAMILIES = (
+    ("runtime_copy", r"^__amd_rocclr_"),
+    ("rccl", r"(?:^|\d|void )(?:[rn]ccl|msccl)"),
+    ("vllm", r"^_ZN4vllm|^(?:void )?vllm::"),
+    ("aiter", r"^_ZN5aiter|^(?:void )?aiter::"),
+    ("composable_kernel", r"^_ZN(?:2ck|7ck_tile)|^(?:void )?ck(?:_tile)?::"),
+    ("pytorch_kernel", r"^_ZN2at|^(?:void )?at::|^_ZN14at_cuda_detail"),
+    ("triton", r"^triton_"),
+)
+
+
+@lru_cache(maxsize=4096)
+def demangled(name: str) -> str:
+    """The name itself when it is not mangled, or cannot be read."""
+    name = name.removesuffix(" [clone .kd]").removesuffix(".kd")
+    if not name.startswith("_Z") or len(name) > _MAX_MANGLED_LENGTH:
+        return name
+    import demangle
+
+    return str(demangle.demangle(name))
+
+
+def identity(name: str) -> str:
+    """Equal for the spellings that different demanglers give one kernel."""
+    text = re.sub(r"'lambda\d*'\([^()]*\)|\{lambda\([^()]*\)#\d+\}", "lambda", demangled(name))
+    return re.sub(r"\s+", "", text.removeprefix("void "))
+
+
+def same_kernel(first: str, second: str) -> bool:
+    # A name with no parameter list is how an `extern "C"` kernel is recorded.
+    one, other = identity(first), identity(second)
+    return one == other or one == _without_parameters(other) or other == _without_parameters(one)
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The first spelling of each kernel."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(identity(name), name)
+    return list(first.values())
+
+
+def is_cut(name: str) -> bool:
+    return "..." in name or "\u2026" in name
+
+
+def could_be(cut_name: str, name: str) -> bool:
+    """Whether `name` may be what was cut down to `cut_name`, in the middle or at the end."""
+    head, _, tail = cut_name.replace("\u2026", "...").partition("...")
+    tail = tail.rpartition("...")[2]
+    return any(text.startswith(head) and text.endswith(tail) for text in (name, demangled(name)))
+
+
+def family(name: str) -> str:
+    if name.startswith(("Cijk_", "Custom_Cijk_")):
+        tile = re.search(r"_(MT\d+x\d+x\d+)", name)
+        split = "streamk" if "_SK3_" in f"{name}_" else "streamk_variant" if "_SK2_" in name else ""
+        return "/".join(filter(None, ("hipblaslt_gemm", tile[1] if tile else "", split)))
+    return next((label for label, pattern in _FAMILIES if re.search(pattern, name)), "other")
+
+
+@lru_cache(maxsize=4096)
+def short_name(name: str | None) -> str:
+    """Without return type or parameters, and with long template arguments left out."""
+    if name is None:
+        return UNNAMED
+    text = demangled(name).removeprefix("void ").replace("(anonymous namespace)::", "")
+    text = _without_parameters(text) or text
+    if len(text) > _SHORT_LENGTH and "<" in text:
+        text = text[: text.index("<")] + "<...>"
+    return clipped(text, _SHORT_LENGTH)
+
+
+def _without_parameters(name: str) -> str:
+    if not name.endswith(")"):
+        return name
+    depth = 0
+    for position in range(len(name) - 1, -1, -1):
+        depth += (name[position] == ")") - (name[position] == "(")
+        if depth == 0:
+            return name[:position]
+    return name

@@ -1,0 +1,79 @@
+"""Everything that happened to one address."""
+
+from collections import deque
+
+from triage.analysis.kernel_names import short_name
+from triage.analysis.record.flight import Stream, launches_of
+from triage.analysis.record.location import argument_row, describe
+from triage.analysis.record.ranges import Allocation
+from triage.model.memory import ArgumentRow, HistoryEntry
+from triage.model.operations import Allocate, Operation, Transfer
+from triage.model.wording import size_in_words
+
+MAX_ENTRIES = 200
+_MAX_TAKERS = 5
+
+
+class History:
+    """Watches the range from `start` to `end`, and whichever allocation holds it at the time."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.total = 0
+        self._start, self._end = start, end
+        self._owner = range(start, end)
+        self._lifetimes: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
+        self._uses: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
+        self._takers: deque[ArgumentRow] = deque(maxlen=_MAX_TAKERS)
+        self._neighbours: deque[ArgumentRow] = deque(maxlen=_MAX_TAKERS)
+
+    def entries(self) -> list[HistoryEntry]:
+        """The latest allocations and frees, and the latest uses, in order."""
+        return sorted((*self._lifetimes, *self._uses), key=lambda entry: entry.seq)
+
+    def last_takers(self) -> list[ArgumentRow]:
+        """Latest first: launches given a pointer into the range, or else into its allocation."""
+        return list(reversed(self._takers or self._neighbours))
+
+    def saw_memory(self, call: Operation, allocation: Allocation) -> None:
+        if allocation.end <= self._start or self._end <= allocation.base:
+            return
+        what = f"{describe(allocation)}, at {allocation.base:#x}"
+        if isinstance(call, Allocate):
+            self._owner = range(allocation.base, allocation.end)
+            self._takers.clear()
+            self._neighbours.clear()
+            self._add(self._lifetimes, call, "allocate", None, f"made {what}")
+        else:
+            self._add(self._lifetimes, call, "free", None, f"released {what}")
+
+    def saw_work(self, work: Operation, stream: Stream) -> None:
+        if isinstance(work, Transfer):
+            self._saw_transfer(work)
+        for launch in launches_of(work):
+            for pointer in launch.pointers:
+                if pointer[0] in self._owner:
+                    row = argument_row(work, launch, pointer)
+                    is_inside = self._start <= pointer[0] < self._end
+                    (self._takers if is_inside else self._neighbours).append(row)
+                    text = f"argument {row.index} of {short_name(launch.name)} is {row.pointer}"
+                    self._add(self._uses, work, "launch", launch.name, text)
+
+    def _saw_transfer(self, transfer: Transfer) -> None:
+        size = transfer.size or 1
+        for verb, address in (("wrote", transfer.destination), ("read", transfer.source)):
+            if address is not None and address < self._end and self._start < address + size:
+                amount = size_in_words(size) if transfer.size else "data"
+                self._add(
+                    self._uses, transfer, "transfer", None, f"{verb} {amount} at {address:#x}"
+                )
+
+    def _add(
+        self,
+        entries: deque[HistoryEntry],
+        call: Operation,
+        action: str,
+        kernel: str | None,
+        text: str,
+    ) -> None:
+        self.total += 1
+        entries.append(HistoryEntry(call.seq, action, call.api, call.thread, kernel, text))

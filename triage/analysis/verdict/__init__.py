@@ -1,0 +1,1 @@
+"""From the observations in logs to one verdict."""
