@@ -1,0 +1,1 @@
+"""Which GPUs there are, which is which, and which to take."""

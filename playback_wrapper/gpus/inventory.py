@@ -1,0 +1,121 @@
+"""The host's GPUs: an SMI tool's readings, joined to the runtime's numbering."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from playback_wrapper.errors import HostError
+from playback_wrapper.gpus import masks
+from playback_wrapper.gpus.gpu import Gpu
+from playback_wrapper.gpus.smi_output import parse_amd_smi, parse_rocm_smi
+from playback_wrapper.gpus.topology import read_topology
+from playback_wrapper.jobs import Job, run_tool
+from playback_wrapper.rocm import rocm_root
+
+SMI_SECONDS = 10.0
+
+_ROCM_SMI_ALL = ("--showmeminfo", "vram", "gtt", "--showbus", "--showuniqueid", "--showproductname")
+_MEMORY_FIELDS = ("vram_total", "vram_used", "gtt_total", "gtt_used")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    installed: list[Gpu] = field(default_factory=list)
+    """Before any mask."""
+    numbered: list[Gpu] = field(default_factory=list)
+    """After ROCR_VISIBLE_DEVICES."""
+    allowed: list[Gpu] = field(default_factory=list)
+    """After the HIP layer's mask as well."""
+    notes: list[str] = field(default_factory=list)
+
+
+def take_inventory(environ: Mapping[str, str], root: Path = Path("/")) -> Inventory:
+    notes: list[str] = []
+    readings = _Smi(environ, notes).read()
+    return join(readings, read_topology(root), environ, notes)
+
+
+def join(
+    readings: list[Gpu], topology: list[Gpu], environ: Mapping[str, str], notes: list[str]
+) -> Inventory:
+    if topology:
+        installed = [_with_reading(gpu, readings) for gpu in topology]
+    elif all(reading.node is not None for reading in readings):
+        installed = sorted(readings, key=lambda reading: reading.node or 0)
+    else:
+        installed = _by_smi_index(readings)
+        notes.append(
+            "The KFD topology could not be read, so the SMI index stands in for the HIP ordinal. "
+            "The two can differ, and the replay may have run on another GPU."
+        )
+    if _is_partitioned(installed):
+        notes.append("A GPU is partitioned, and its memory figures may be the whole card's.")
+    numbered = masks.after_rocr_mask(installed, environ)
+    mask = None if masks.is_repeated_by_scheduler(environ) else masks.hip_mask(environ)
+    return Inventory(installed, numbered, masks.after_hip_mask(numbered, mask), notes)
+
+
+def _with_reading(gpu: Gpu, readings: list[Gpu]) -> Gpu:
+    """The topology's own figures are the files that the tools read, and serve when none joins."""
+    for key in ("node", "pci", "unique_id"):
+        same = [r for r in readings if getattr(r, key) == getattr(gpu, key) is not None]
+        if len(same) == 1:
+            known = {name: getattr(same[0], name) for name in ("smi_index", *_MEMORY_FIELDS)}
+            return replace(
+                gpu, **{name: value for name, value in known.items() if value is not None}
+            )
+    return gpu
+
+
+def _by_smi_index(readings: list[Gpu]) -> list[Gpu]:
+    """JSON leaves out a card that it cannot read, which still takes up its number."""
+    by_index = {reading.smi_index or 0: reading for reading in readings}
+    return [by_index.get(index, Gpu(smi_index=index)) for index in range(max(by_index) + 1)]
+
+
+def _is_partitioned(gpus: list[Gpu]) -> bool:
+    cards = [gpu.pci.rpartition(".")[0] for gpu in gpus if gpu.pci]
+    return len(set(cards)) < len(cards)
+
+
+class _Smi:
+    def __init__(self, environ: Mapping[str, str], notes: list[str]) -> None:
+        self._environ = environ
+        self._notes = notes
+        self._failed: set[str] = set()
+
+    def read(self) -> list[Gpu]:
+        return (
+            parse_rocm_smi(self._run("rocm-smi", *_ROCM_SMI_ALL, "--json"))
+            or parse_rocm_smi(self._run("rocm-smi", "--showmeminfo", "vram"))
+            or self._read_amd_smi()
+        )
+
+    def _read_amd_smi(self) -> list[Gpu]:
+        memory = self._run("amd-smi", "metric", "--mem-usage", "--json")
+        if not parse_amd_smi(memory):
+            return []
+        listing = self._run("amd-smi", "list", "--json")
+        return parse_amd_smi(memory, listing, self._run("amd-smi", "static", "--asic", "--json"))
+
+    def _run(self, tool: str, *arguments: str) -> str:
+        folders = (self._environ.get("PATH", ""), str(rocm_root(self._environ) / "bin"))
+        path = shutil.which(tool, path=os.pathsep.join(folders))
+        if path is None or tool in self._failed:
+            return ""
+        try:
+            result = run_tool(Job([path, *arguments], self._environ), SMI_SECONDS)
+        except HostError as error:
+            return self._give_up(tool, str(error))
+        if result.status is None:
+            return self._give_up(
+                tool, f"{tool} did not answer in {SMI_SECONDS:g} s, and was stopped."
+            )
+        return result.output
+
+    def _give_up(self, tool: str, note: str) -> str:
+        self._failed.add(tool)
+        self._notes.append(note)
+        return ""

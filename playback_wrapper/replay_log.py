@@ -1,0 +1,61 @@
+"""The file that a replay's output is streamed to."""
+
+import os
+from pathlib import Path
+
+MAX_LOG_SIZE = 2 << 30
+_TAIL_SIZE = 4 << 20
+
+
+class ReplayLog:
+    """The end of the output is never lost: it holds the verdict.
+
+    Past the size limit, or once the disk refuses more, only the end is kept, in memory.
+    """
+
+    def __init__(self, path: Path, max_size: int = MAX_LOG_SIZE) -> None:
+        self.path = path
+        self.write_error: str | None = None
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        self._room = max_size
+        self._tail = bytearray()
+        self._dropped = 0
+        self._ends_in_newline = True
+
+    def write(self, data: bytes) -> None:
+        if not data:
+            return
+        self._ends_in_newline = data.endswith(b"\n")
+        if self._room > 0 and not self.write_error:
+            self._room -= len(data)
+            data = self._write_to_disk(data)
+        self._tail += data
+        if len(self._tail) > 2 * _TAIL_SIZE:
+            self._dropped += len(self._tail) - _TAIL_SIZE
+            del self._tail[:-_TAIL_SIZE]
+
+    def mark(self, text: str) -> None:
+        """Add a line of our own."""
+        start = "" if self._ends_in_newline else "\n"
+        self.write(f"{start}[triage] {text}\n".encode(errors="replace"))
+
+    def flush(self) -> bytes:
+        """Write what was held back. Returns what follows the file and could not be written."""
+        if self._dropped:
+            self._tail[:0] = f"\n[triage] log cut: {self._dropped} bytes left out\n".encode()
+            self._dropped = 0
+        if not self.write_error:
+            self._tail = bytearray(self._write_to_disk(bytes(self._tail)))
+        return bytes(self._tail)
+
+    def close(self) -> None:
+        self.flush()
+        os.close(self._descriptor)
+
+    def _write_to_disk(self, data: bytes) -> bytes:
+        try:
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError as error:
+            self.write_error = error.strerror
+        return data

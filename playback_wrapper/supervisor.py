@@ -1,0 +1,122 @@
+"""Watches a replay on two clocks, and writes down how it ended."""
+
+import re
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from playback_wrapper.interrupts import Interrupt
+from playback_wrapper.jobs import Job, RunningJob
+from playback_wrapper.replay_log import ReplayLog
+
+_POLL_SECONDS = 0.1
+_SIGNAL_BASE = 128
+_LAST_SIGNAL = 64
+_OVERLAP = 256
+_STEP = re.compile(
+    rb"\[HRR (?:launch|sync begin|sync done)\] seq=(\d{1,19}) "
+    rb"|\[HRR progress\] elapsed_s=[\d.]{1,20} seq=(\d{1,19}) "
+    rb"|\[HRR\] (?:Event |T\d{1,19} \[)(\d{1,19})[:\]] (\w{1,80})\s"
+    rb"|All code objects pre-loaded OK|Memory access fault by GPU|Memory Fault Error"
+)
+_LOADING_CALLS = (b"__hipRegisterFatBinary", b"hipModuleLoad", b"hipLibraryLoad")
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """In seconds; 0 lifts a limit."""
+
+    timeout: float = 1800
+    stall_timeout: float = 120
+
+
+@dataclass(frozen=True)
+class Ending:
+    seconds: float
+    status: int | None
+    """As a shell gives it. None if we stopped the replay."""
+    last_line: str
+
+
+class _Pulse:
+    """When the replay last moved. Output that names no new position is not movement."""
+
+    def __init__(self, now: float) -> None:
+        self.position = 0
+        self.is_loading = True
+        """Loading is silent and may take any time, so the stall clock stands still."""
+        self.longest_pause = 0.0
+        self.last_move = now
+        self.tail = b""
+        self._step: bytes | None = None
+
+    def read(self, data: bytes, now: float) -> None:
+        text = self.tail + data
+        self.tail = text[-_OVERLAP:]
+        steps = list(_STEP.finditer(text, max(len(text) - 4096, 0))) or list(_STEP.finditer(text))
+        if not steps:
+            return
+        last = steps[-1]
+        step = last[2] or last[0]
+        if step == self._step:
+            return
+        if not self.is_loading:
+            self.longest_pause = max(self.longest_pause, now - self.last_move)
+        self._step, self.last_move = step, now
+        self.position = int(last[1] or last[2] or last[3] or self.position)
+        self.is_loading = (last[4] or b"").startswith(_LOADING_CALLS)
+
+
+def supervise(
+    job: Job,
+    log: ReplayLog,
+    clocks: Clocks,
+    interrupt: Interrupt,
+    on_progress: Callable[[int], object] | None = None,
+) -> Ending:
+    """`on_progress` is told the event that the replay has reached."""
+    log.mark(f"replay started: {ascii(shlex.join(job.command))[1:-1]}")
+    started = time.monotonic()
+    pulse, reason_to_stop = _Pulse(started), None
+    with RunningJob(job) as running:
+        while (data := running.read(_POLL_SECONDS)) is not None:
+            now = time.monotonic()
+            log.write(data)
+            pulse.read(data, now)
+            if on_progress:
+                on_progress(pulse.position)
+            if reason_to_stop is None:
+                reason_to_stop = _reason_to_stop(pulse, clocks, interrupt, started, now)
+                if reason_to_stop:
+                    running.stop()
+    status = running.status
+    if status is not None and status < 0:
+        status = _SIGNAL_BASE - status
+    log.mark(_own_ending(status) if status is not None else reason_to_stop or "replay exit=1")
+    last_line = pulse.tail.strip().rpartition(b"\n")[2].decode(errors="replace")
+    return Ending(time.monotonic() - started, status, last_line)
+
+
+def _reason_to_stop(
+    pulse: _Pulse, clocks: Clocks, interrupt: Interrupt, started: float, now: float
+) -> str | None:
+    quiet = 0.0 if pulse.is_loading else now - pulse.last_move
+    if interrupt:
+        return f"replay interrupted by {interrupt.signal_name}"
+    if 0 < clocks.stall_timeout <= quiet:
+        return f"replay stalled: no progress for {quiet:.1f}s"
+    if not 0 < clocks.timeout <= now - started:
+        return None
+    # A limit shorter than the stall timeout must not make a stuck replay look busy.
+    if quiet > max(clocks.timeout / 2, 3 * pulse.longest_pause):
+        return f"replay stalled: no progress for {quiet:.1f}s"
+    doing = "loading" if pulse.is_loading else "advancing"
+    return f"replay ran out of time after {clocks.timeout:.10g}s while still {doing}"
+
+
+def _own_ending(status: int) -> str:
+    # Container engines and wrapper scripts report a signal as a shell does.
+    if _SIGNAL_BASE < status <= _SIGNAL_BASE + _LAST_SIGNAL:
+        return f"replay killed by signal {status - _SIGNAL_BASE}"
+    return f"replay exit={status}"
