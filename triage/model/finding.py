@@ -72,6 +72,8 @@ class Replay:
     synchronized: bool
     seconds: float
     exit_status: int | None
+    """As a shell gives it. None if the replay was stopped."""
+    last_line: str
 
 
 @dataclass(frozen=True, slots=True)

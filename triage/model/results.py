@@ -1,0 +1,176 @@
+"""What the commands other than `run` and `analyze` report about archives."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from triage.model.addresses import Hex
+from triage.model.charts import KernelCount
+from triage.model.finding import Fidelity, KnownIssue, Suspect
+from triage.model.memory import ArgumentRow, FaultLocation, HistoryEntry
+from triage.model.verdicts import FaultClass
+
+BATCH_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessInfo:
+    """A summary of one captured process."""
+
+    process: str
+    path: str
+    format_version: int | None
+    id_tables: list[str]
+    """More than one when the records fit them equally well."""
+    complete: bool
+    """The capture closed the file itself, with a trailer that counts every record."""
+    torn: bool
+    repaired: bool
+    events: int
+    launches: int
+    threads: int
+    gcn_arch: str | None
+    hip_runtime_version: str | None
+    kernels: list[KernelCount]
+    """Most launched first, under their whole recorded names."""
+    api_counts: dict[str, int]
+    in_flight: list[Suspect]
+    """Latest first, at most 20."""
+    fidelity: Fidelity
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveInfo:
+    archive: str
+    processes: list[ProcessInfo]
+
+
+@dataclass(slots=True)
+class Explanation(FaultLocation):
+    process: str = ""
+    at_seq: int | None = None
+    history: list[HistoryEntry] = field(default_factory=list)
+    omitted: dict[str, int] = field(default_factory=dict)
+
+
+class DifferenceKind(StrEnum):
+    CALL = "call"
+    DATA = "data"
+    LENGTH = "length"
+
+
+@dataclass(slots=True)
+class Difference:
+    kind: DifferenceKind
+    seq_a: int | None
+    """None when that capture has ended."""
+    seq_b: int | None
+    description: str
+    address_a: Hex | None = None
+    address_b: Hex | None = None
+    launches_a: list[ArgumentRow] = field(default_factory=list)
+    """For data: the launches that last took the buffer, latest first."""
+    launches_b: list[ArgumentRow] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class DiffReport:
+    a: str
+    b: str
+    identical: bool
+    first_difference: Difference | None
+    calls_compared: int
+    notes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class MinimizeReport:
+    source: str
+    output: str
+    signature: str
+    kernel_name: str | None
+    events_before: int
+    events_after: int
+    launches_before: int
+    launches_after: int
+    replays: int
+    verified: bool
+    """The archive as written was replayed once more, and failed the same way."""
+    stopped_early: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class BatchEntry:
+    """What a batch needs to know about one input's finding."""
+
+    input: str
+    finding: str
+    """The JSON file, relative to the batch folder. The HTML report lies beside it."""
+    summary: str
+    fault_class: FaultClass
+    signature: str | None
+    signature_is_weak: bool
+    kernel_name: str | None
+    kernel_short: str | None
+    architecture: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    signature: str | None
+    fault_class: FaultClass
+    kernel_name: str | None
+    kernel_short: str | None
+    count: int
+    weak: bool
+    """Its inputs failed alike, but nothing shows that they have one cause."""
+    known_issue: KnownIssue | None
+    inputs: list[str]
+    findings: list[str]
+    summaries: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class InputError:
+    input: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class BatchReport:
+    folder: str
+    inputs: int
+    reused: int
+    """Results that an earlier run had left."""
+    interrupted: bool
+    groups: list[Group]
+    errors: list[InputError]
+    batch_version: int = BATCH_VERSION
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedProcess:
+    process: str
+    events: int
+    complete: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CaptureReport:
+    archive: str
+    log: str
+    exit_status: int
+    recorded: bool
+    processes: list[RecordedProcess]
+    notes: list[str]
+    next_command: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineReport:
+    output: str
+    process: str
+    calls: int
+    launches: int
+    problems: int

@@ -1,0 +1,84 @@
+"""The finding as Markdown, ready to paste into a bug report."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from triage.model.finding import Finding
+from triage.reports import phrases
+from triage.reports.sections import list_sections
+from triage.reports.untrusted import inert
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "`": "\\\\x60", "@": "&#64;"}
+# An underscore inside a word starts no emphasis. Dots and colons are what makes a bare link.
+_ACTIVE = re.compile(
+    r"[\\`*\[\]<>&|~#@$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.|^[-+=]"
+)
+
+
+def render_finding(finding: Finding) -> str:
+    return "\n\n".join(_iter_blocks(finding)) + "\n"
+
+
+def _iter_blocks(finding: Finding) -> Iterator[str]:
+    yield f"# {finding.outcome}: {finding.fault_class}"
+    yield _prose(finding.summary)
+    if facts := phrases.key_facts(finding):
+        yield "\n".join(f"- **{label}:** {_prose(text)}" for label, text in facts)
+    if finding.kernel_name:
+        yield "## Kernel"
+        yield _fenced(dict.fromkeys((finding.kernel_name, finding.kernel_demangled or "")))
+    if finding.evidence:
+        yield "## Evidence"
+        lines = [f"{phrases.place(item)}: {item.text}" for item in finding.evidence]
+        yield _fenced([*lines, *phrases.left_out(finding, "evidence")])
+    if finding.reproduce_command:
+        yield "## To reproduce"
+        yield _fenced(
+            filter(
+                None,
+                (finding.reproduce_command, finding.replay.command if finding.replay else None),
+            ),
+            "sh",
+        )
+    yield "## Environment"
+    rows = [
+        *phrases.details(finding),
+        *_iter_unknowns(finding),
+        ("hrr-triage", finding.tool_version),
+    ]
+    yield "\n".join(
+        ["| | |", "|---|---|", *(f"| {label} | {_cell(text)} |" for label, text in rows)]
+    )
+    for title, lines in list_sections(finding):
+        yield f"## {title}"
+        yield "\n".join(f"- {_prose(line)}" for line in lines)
+    if finding.next_steps:
+        yield "## Next"
+    for step in finding.next_steps:
+        yield _prose(step.text) + (":" if step.command else ".")
+        if step.command:
+            yield _fenced([step.command], "sh")
+
+
+def _iter_unknowns(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Maintainers always ask for these, so their absence is shown."""
+    if not (finding.capture_gcn_arch or finding.replay_device):
+        yield "GPU", "not in the input"
+    if not finding.capture_hip_runtime_version:
+        yield "ROCm version", "not in the input"
+    if not finding.loaded_libraries:
+        yield "Loaded libraries", "not in the input; hrr-triage doctor lists them"
+
+
+def _prose(text: str) -> str:
+    return _ACTIVE.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), inert(text))
+
+
+def _cell(text: str) -> str:
+    return "`{}`".format(inert(text).replace("`", "\\x60").replace("|", "\\x7c"))
+
+
+def _fenced(lines: Iterable[str], language: str = "text") -> str:
+    body = "\n".join(inert(line.replace("\t", " ")) for line in lines)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
+    return f"{fence}{language}\n{body}\n{fence}"

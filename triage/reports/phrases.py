@@ -1,0 +1,231 @@
+"""The wording that the terminal, Markdown and HTML reports share. Nothing here is escaped yet."""
+
+from collections.abc import Iterator
+
+from triage.model.finding import Failure, Finding, KnownIssue, ProcessRow, Suspect
+from triage.model.kernels import KernelCode
+from triage.model.memory import AllocationRow, ArgumentRow, Problem
+from triage.model.observations import Evidence
+from triage.model.results import BatchReport, Group
+from triage.model.verdicts import Attribution, FaultClass
+from triage.model.wording import clipped, counted, listed, size_in_words
+
+_GROUNDS = {
+    Attribution.RUNTIME: "named by the runtime's own report",
+    Attribution.SYNCHRONIZED: "it ran alone, and its wait never completed",
+    Attribution.SOLE_KERNEL: "inferred: the only kernel in the capture",
+}
+
+Row = tuple[str, str]
+
+
+def key_facts(finding: Finding) -> list[Row]:
+    """What a reader wants first: the kernel and how we know, and the memory."""
+    rows = (
+        ("Kernel", _kernel(finding)),
+        ("Memory", _memory(finding)),
+        ("Original", _original(finding)),
+        ("Repeats", _repeats(finding)),
+        ("Known", known_issue(finding.known_issue) if finding.known_issue else None),
+    )
+    return [(label, text) for label, text in rows if text]
+
+
+def details(finding: Finding) -> list[Row]:
+    """The GPU, the versions and the run. Only what is known."""
+    replay = finding.replay
+    capture_gpu = ", ".join(filter(None, (finding.capture_device_name, finding.capture_gcn_arch)))
+    shape = finding.grid and f"grid {finding.grid} work-items, workgroup {finding.workgroup}"
+    rows = (
+        ("Failed at", _position(finding)),
+        ("Launch", shape),
+        ("Family", finding.kernel_family if finding.kernel_family != "other" else None),
+        ("Archive", finding.archive),
+        ("Contents", _contents(finding)),
+        ("Capture GPU", capture_gpu),
+        ("Capture HIP", finding.capture_hip_runtime_version),
+        ("Capture comgr", finding.capture_comgr_version),
+        (
+            "Replay GPU",
+            ", ".join(filter(None, (finding.replay_device, replay.gpu if replay else None))),
+        ),
+        ("Playback", replay.playback if replay else None),
+        *(("Library", path) for path in finding.loaded_libraries),
+        ("Read-backs", _read_backs(finding)),
+        ("Replay log", replay.log if replay else None),
+        (
+            "Signature",
+            finding.signature and finding.signature + " (weak)" * finding.signature_is_weak,
+        ),
+    )
+    return [(label, text) for label, text in rows if text]
+
+
+def place(evidence: Evidence | Failure) -> str:
+    name = (evidence.source or "").replace("\\", "/").rpartition("/")[2]
+    name = "replay log" if name.startswith("hrr-replay-") else name
+    return name if evidence.line is None else f"{name}:{evidence.line}"
+
+
+def suspect(item: Suspect) -> str:
+    event = "" if item.seq is None else f" (event {item.seq})"
+    return f"{item.kernel_short}{event}: {item.reason}"
+
+
+def problem(item: Problem) -> str:
+    times = f" Seen {item.count:,} times." if item.count > 1 else ""
+    return f"{item.severity}, {item.kind} at event {item.seq}: {item.message}{times}"
+
+
+def failure(item: Failure) -> str:
+    parts = (
+        f"{item.outcome} {item.fault_class}",
+        item.kernel_name and f"in {clipped(item.kernel_name, 60)}",
+        item.fault_address and f"at {item.fault_address}",
+        item.gpu_node and f"on node {item.gpu_node}",
+        item.source and f"({place(item)})",
+    )
+    return " ".join(filter(None, parts))
+
+
+def process(row: ProcessRow) -> str:
+    launches = "" if row.launches is None else f", {counted(row.launches, 'launch')}"
+    result = (
+        f" Result: {row.fault_class}." if row.fault_class not in (None, FaultClass.UNKNOWN) else ""
+    )
+    chosen = " (chosen)" * row.chosen
+    return f"{row.process}{chosen}: {counted(row.events, 'event')}{launches}; {row.reason}.{result}"
+
+
+def argument(row: ArgumentRow) -> str:
+    inside = "" if row.offset is None else f" at byte {row.offset}"
+    return f"{row.kernel_short} (event {row.seq}), argument {row.index}{inside}: {row.pointer}"
+
+
+def allocation(row: AllocationRow) -> str:
+    size = "unknown size" if row.size is None else size_in_words(row.size)
+    freed = "" if row.free_seq is None else f", freed at event {row.free_seq}"
+    return f"{size} at {row.base}, from {row.api or row.kind} at event {row.alloc_seq}{freed}"
+
+
+def kernel_code(code: KernelCode) -> str:
+    amounts = (
+        (code.vgprs, "{} VGPRs"),
+        (code.agprs or None, "{} AGPRs"),
+        (code.sgprs, "{} SGPRs"),
+        (code.spilled_registers or None, "{} spilled"),
+        (code.scratch_bytes, "{} B scratch"),
+        (code.lds_bytes, "{} B LDS"),
+        (code.max_workgroup_size, "workgroups up to {}"),
+    )
+    resources = ", ".join(text.format(amount) for amount, text in amounts if amount is not None)
+    kinds = {"global_buffer": "pointer", "by_value": "value"}
+    arguments = ", ".join(
+        f"{item.name or index} {kinds.get(item.kind or '', item.kind)} "
+        f"({item.size} B at {item.offset})"
+        for index, item in enumerate(code.arguments)
+    )
+    name = clipped(code.kernel_name, 48)
+    return f"{name} for {code.target}: {resources}. Arguments: {arguments or 'none'}."
+
+
+def known_issue(issue: KnownIssue) -> str:
+    return " ".join(filter(None, (issue.id, issue.title and f"({issue.title})", issue.link)))
+
+
+def batch_title(report: BatchReport) -> str:
+    errors = f", {counted(len(report.errors), 'error')}" * bool(report.errors)
+    return f"{counted(report.inputs, 'input')} in {counted(len(report.groups), 'group')}{errors}"
+
+
+def group_title(group: Group) -> str:
+    kernel = f" in {group.kernel_short}" if group.kernel_short else ""
+    return f"{group.fault_class.outcome} {group.fault_class}{kernel}"
+
+
+def group_status(group: Group) -> str:
+    weak = "Weak: no kernel is named, so these may have different causes." * group.weak
+    if group.known_issue:
+        return f"Known: {known_issue(group.known_issue)} {weak}".strip()
+    return f"{'New.' * group.fault_class.is_failure} {weak}".strip()
+
+
+def left_out(finding: Finding, key: str, shown: int | None = None) -> Iterator[str]:
+    total = len(getattr(finding, key))
+    more = finding.omitted.get(key, 0) + max(total - (total if shown is None else shown), 0)
+    if more:
+        yield f"and {more:,} more"
+
+
+def _kernel(finding: Finding) -> str | None:
+    if finding.attribution:
+        return f"{finding.kernel_short} ({_GROUNDS[finding.attribution]})"
+    count = len(finding.suspects) + finding.omitted.get("suspects", 0)
+    if count:
+        return f"unknown; {counted(count, 'suspect')} below, none of them proven"
+    return "unknown: nothing in the input names one" * finding.fault_class.can_be_a_kernels_doing
+
+
+def _memory(finding: Finding) -> str | None:
+    if mismatch := finding.mismatch:
+        owner = f", in {allocation(mismatch.allocation)}" if mismatch.allocation else ""
+        return f"{size_in_words(mismatch.size or 0)} read from {mismatch.address}{owner}."
+    if finding.fault_class is FaultClass.REPLAY_OOM and finding.memory and finding.memory.largest:
+        largest = "; ".join(allocation(row) for row in finding.memory.largest)
+        return f"Peak {size_in_words(finding.memory.peak_bytes)}. Largest: {largest}."
+    reason = f" ({finding.fault_reason})" if finding.fault_reason not in (None, "Unknown") else ""
+    address = f"{finding.fault_address}{reason}." if finding.fault_address else ""
+    location = finding.fault_location
+    if (
+        location
+        and finding.fault_address
+        and location.recorded_address not in (None, finding.fault_address)
+    ):
+        address += f" In the capture that is {location.recorded_address}."
+    return f"{address} {location.description if location else ''}".strip()
+
+
+def _original(finding: Finding) -> str | None:
+    if finding.original is None or finding.original in finding.failures:
+        return None
+    verdict = {True: "Reproduced", False: "Not reproduced", None: "Not compared"}[
+        finding.reproduced
+    ]
+    location = finding.original_location if finding.fault_address else None
+    where = f" {location.description}" if location else ""
+    return f"{failure(finding.original)}. {verdict}.{where}"
+
+
+def _repeats(finding: Finding) -> str | None:
+    repeat = finding.repeat
+    if repeat is None:
+        return None
+    shares = [f"{t.count} of {repeat.runs} {t.signature or t.fault_class}" for t in repeat.results]
+    return f"{'flaky: ' * repeat.flaky}{listed(shares)}"
+
+
+def _position(finding: Finding) -> str:
+    seq, index = finding.failing_event_seq, finding.failing_call_index
+    parts = (
+        finding.failing_api,
+        f"event {seq}" if seq is not None else index is not None and f"replayed call {index}",
+        finding.failing_thread is not None and f"thread {finding.failing_thread}",
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def _contents(finding: Finding) -> str:
+    endings = {"yes": "closed cleanly", "no": "not closed cleanly"}
+    parts = (
+        finding.archive_format_version and f"format {finding.archive_format_version}",
+        finding.archive_events is not None and counted(finding.archive_events, "event"),
+        finding.archive_kernels is not None and counted(finding.archive_kernels, "launch"),
+        endings.get(finding.archive_complete or ""),
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def _read_backs(finding: Finding) -> str | None:
+    if not finding.d2h_attempted:
+        return None
+    return f"{finding.d2h_fail} of {finding.d2h_attempted} failed"

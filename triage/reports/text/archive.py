@@ -1,0 +1,139 @@
+"""Terminal reports about what an archive holds."""
+
+from typing import Any
+
+from triage.model.capture import Event
+from triage.model.results import ArchiveInfo, DiffReport, Explanation, ProcessInfo, TimelineReport
+from triage.model.wording import clipped, counted, listed
+from triage.reports import phrases
+from triage.reports.text.page import Page, Terminal
+from triage.reports.untrusted import inert
+
+_LONGEST_VALUE = 40
+
+
+def render_info(info: ArchiveInfo, terminal: Terminal) -> str:
+    page = Page(terminal)
+    for process in info.processes:
+        events, launches = counted(process.events, "event"), counted(process.launches, "launch")
+        page.heading(f"{process.process}: {events}, {launches}")
+        page.rows([row for row in _process_rows(process) if row[1]], indent=2)
+        page.bullets("Warnings", process.warnings)
+        page.bullets(
+            "In flight at the end", (f"{s.kernel_short} (event {s.seq})" for s in process.in_flight)
+        )
+        kernels = [(kernel.launches, kernel.name) for kernel in process.kernels]
+        calls = [(count, api) for api, count in process.api_counts.items()]
+        for title, counts in (("Kernels", kernels), ("Calls", calls)):
+            if counts:
+                page.heading(title)
+            width = len(f"{max(counts, default=(0, ''))[0]:,}")
+            for count, name in counts:
+                page.unbroken(f"{count:{width},}  {name}", indent=2)
+    return str(page)
+
+
+def render_event(event: Event) -> str:
+    fields: dict[str, Any] = dict(event.fields)
+    name, arguments = fields.pop("kernel_name", None), fields.pop("arguments", None)
+    if fields.get("ret") == 0:
+        del fields["ret"]
+    words = [name] if name else []
+    words += [f"{key}={_brief(value)}" for key, value in fields.items() if value is not None]
+    words += [] if arguments is None else [f"arguments=({', '.join(map(_argument, arguments))})"]
+    return inert(f"{event.seq:>7}  T{event.thread}  {event.api}  {' '.join(words)}").rstrip() + "\n"
+
+
+def render_explanation(explanation: Explanation, terminal: Terminal) -> str:
+    page = Page(terminal)
+    when = "at the end" if explanation.at_seq is None else f"after event {explanation.at_seq}"
+    page.heading(
+        f"{explanation.recorded_address} in {explanation.process}, {when}: {explanation.relation}"
+    )
+    page.text(explanation.description)
+    if explanation.allocation:
+        page.bullets("Allocation", [phrases.allocation(explanation.allocation)])
+    page.bullets(
+        "Arguments in flight that point there", map(phrases.argument, explanation.arguments)
+    )
+    if explanation.history:
+        page.heading("History")
+        rows = [
+            (f"event {e.seq}", f"{e.api}, thread {e.thread}: {e.description}")
+            for e in explanation.history
+        ]
+        page.rows(rows, indent=2)
+    page.bullets(
+        "Left out", (f"{count:,} of the {name}" for name, count in explanation.omitted.items())
+    )
+    return str(page)
+
+
+def render_diff(report: DiffReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    difference, agreeing = report.first_difference, counted(report.calls_compared, "call")
+    if difference is None:
+        page.text(f"The captures are identical: {agreeing} agree.", style="green")
+    else:
+        page.text(f"The captures part after {agreeing} ({difference.kind}).", style="red")
+        page.text(difference.description)
+    page.gap()
+    seqs = (difference.seq_a, difference.seq_b) if difference else (None, None)
+    for side, path, seq in zip("AB", (report.a, report.b), seqs, strict=True):
+        page.text(path if seq is None else f"event {seq} of {path}", f"{side}  ")
+    if difference:
+        for side, address, launches in (
+            ("A", difference.address_a, difference.launches_a),
+            ("B", difference.address_b, difference.launches_b),
+        ):
+            page.bullets(
+                f"Launches that last took {address} in {side}", map(phrases.argument, launches)
+            )
+    page.bullets("Caveats", report.notes)
+    return str(page)
+
+
+def render_timeline(report: TimelineReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    amounts = ((report.calls, "call"), (report.launches, "launch"), (report.problems, "problem"))
+    page.text(f"Wrote {listed([counted(*amount) for amount in amounts])} to {report.output}")
+    page.text("Open it in Perfetto. Times are those of host calls, not of kernels running.")
+    return str(page)
+
+
+def _process_rows(process: ProcessInfo) -> list[tuple[str, str]]:
+    ending = (
+        "closed cleanly" if process.complete else "repaired" if process.repaired else "no trailer"
+    )
+    tables = " or ".join(process.id_tables) or "none"
+    return [
+        ("Path", process.path),
+        (
+            "Format",
+            f"version {process.format_version}, API ids {tables}" * bool(process.format_version),
+        ),
+        ("Ending", ending + ", torn" * process.torn),
+        ("Threads", str(process.threads)),
+        ("GPU", process.gcn_arch or ""),
+        ("HIP", process.hip_runtime_version or ""),
+        ("Replay skips", listed(list(process.fidelity.skipped))),
+        ("Replay refuses", listed(list(process.fidelity.refused))),
+    ]
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list):
+        return (
+            str(len(value)) if value and isinstance(value[0], dict) else ",".join(map(str, value))
+        )
+    return clipped(str(value), _LONGEST_VALUE)
+
+
+def _argument(argument: dict[str, Any]) -> str:
+    if argument["kind"] == "pointer":
+        return str(argument["value"])
+    data = bytes.fromhex(argument["bytes"])
+    if argument["kind"] == "value" and len(data) <= 8:
+        return str(int.from_bytes(data, "little"))
+    pointers = "".join(f", +{p['offset']}: {p['value']}" for p in argument.get("pointers", ()))
+    return f"{{{len(data)} bytes{pointers}}}"

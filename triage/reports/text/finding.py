@@ -1,0 +1,44 @@
+"""The finding in a terminal: the answer first."""
+
+from triage.model.finding import Finding
+from triage.model.verdicts import Outcome
+from triage.model.wording import clipped
+from triage.reports import phrases
+from triage.reports.sections import list_sections
+from triage.reports.text.page import Page, Terminal
+
+_MOST_IN_A_LIST = 5
+_LONGEST_EVIDENCE = 220
+_STYLES = {Outcome.PASS: "green", Outcome.UNKNOWN: "yellow"}
+
+
+def render_finding(finding: Finding, terminal: Terminal) -> str:
+    page = Page(terminal)
+    page.text(
+        f"{finding.outcome}: {finding.fault_class}", style=_STYLES.get(finding.outcome, "red")
+    )
+    page.text(finding.summary)
+    page.gap()
+    page.rows(phrases.key_facts(finding), style="bold")
+    if finding.evidence:
+        page.heading("Evidence")
+    for evidence in finding.evidence[:_MOST_IN_A_LIST]:
+        text = clipped(" ".join(evidence.text.split("\t")), _LONGEST_EVIDENCE)
+        page.text(f"{phrases.place(evidence)}: {text}", "- ", indent=2)
+    for more in phrases.left_out(finding, "evidence", _MOST_IN_A_LIST):
+        page.text(more, "- ", indent=2)
+    for title, lines in list_sections(finding, _MOST_IN_A_LIST):
+        page.bullets(title, lines)
+    if details := phrases.details(finding):
+        page.heading("Details")
+        page.rows(details, indent=2)
+    if finding.kernel_name and finding.kernel_name != finding.kernel_short:
+        page.heading("The kernel's whole name")
+        page.unbroken(finding.kernel_name, indent=2)
+    if finding.next_steps:
+        page.heading("Next")
+    for step in finding.next_steps:
+        page.text(step.text + (":" if step.command else "."), "- ", indent=2)
+        if step.command:
+            page.unbroken(step.command, indent=6)
+    return str(page)

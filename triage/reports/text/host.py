@@ -1,0 +1,62 @@
+"""Terminal reports about the host."""
+
+from triage.model.host import CoverageReport, DoctorReport, Status
+from triage.model.wording import counted, listed
+from triage.reports.text.page import Page, Terminal
+
+_STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.ERROR: "red", Status.UNKNOWN: "dim"}
+_LEAD = 9
+
+
+def render_doctor(report: DoctorReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    errors = [check.id for check in report.checks if check.status is Status.ERROR]
+    page.heading(
+        f"{counted(len(errors), 'problem')}: {listed(errors)}" if errors else "No problem found"
+    )
+    page.gap()
+    for check in report.checks:
+        page.text(f"{check.id}: {check.message}", check.status.ljust(_LEAD), _STYLES[check.status])
+        if check.fix:
+            page.text(f"Fix: {check.fix}", indent=_LEAD)
+    page.heading("Libraries, in loader order")
+    page.text(
+        f"Examined: {report.environment}." + " None found." * (not report.libraries), indent=2
+    )
+    for copy in report.libraries:
+        page.text(copy.path, "loads " if copy.would_load else "      ", "green", indent=2)
+        facts = (
+            f"version {copy.version or 'unknown'}",
+            copy.source,
+            f"part of {copy.installation or 'no known installation'}",
+            copy.real_path != copy.path and f"really {copy.real_path}",
+        )
+        page.text("; ".join(fact for fact in facts if fact), indent=8)
+    for gap in report.unrecorded_exports:
+        page.heading(
+            f"Runtime exports that format {gap.format_version} cannot record ({gap.process})"
+        )
+        page.text(", ".join(gap.exports) or "None.", indent=2)
+    return str(page)
+
+
+def render_coverage(report: CoverageReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    style = "red" if report.has_problem else "green"
+    page.text(
+        f"The interposer wraps {report.wrapped} of {report.exports} HIP exports.", style=style
+    )
+    sections = (
+        (
+            "Whole version nodes missing: the proxy was likely made for an older HIP",
+            report.missing_version_nodes,
+        ),
+        ("Wrapped in the wrong symbol version, and so silently bypassed", report.wrong_version),
+        ("Missing, so never seen", report.missing),
+        ("Extra: not in this runtime", report.extra),
+    )
+    for title, names in sections:
+        if names:
+            page.heading(f"{title} ({len(names)})")
+            page.text(", ".join(names), indent=2)
+    return str(page)

@@ -1,0 +1,72 @@
+"""Terminal reports of the jobs that write a folder: capture, minimize and batch."""
+
+from triage.model.commands import command_line
+from triage.model.results import BatchReport, CaptureReport, MinimizeReport
+from triage.model.wording import counted
+from triage.reports import phrases
+from triage.reports.text.page import Page, Terminal
+
+_INPUTS_SHOWN = 3
+
+
+def render_capture(report: CaptureReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    verdict = f"Recorded to {report.archive}" if report.recorded else "Nothing was recorded"
+    page.text(verdict, style="green" if report.recorded else "red")
+    page.text(f"The program exited with status {report.exit_status}. Its output is in {report.log}")
+    page.bullets(
+        "Processes",
+        (
+            f"{row.process}: {counted(row.events, 'event')}{', no trailer' * (not row.complete)}"
+            for row in report.processes
+        ),
+    )
+    page.bullets("Notes", report.notes)
+    if report.next_command:
+        page.heading("Next")
+        page.unbroken(report.next_command, indent=2)
+    return str(page)
+
+
+def render_minimize(report: MinimizeReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    verdict = "it still fails the same way" if report.verified else "the result is NOT verified"
+    launches = counted(report.launches_before, "launch")
+    page.text(
+        f"From {launches} to {report.launches_after:,}; {verdict}.",
+        style="green" if report.verified else "yellow",
+    )
+    page.gap()
+    rows = [
+        ("Archive", report.output),
+        ("Events", f"{report.events_before:,} before, {report.events_after:,} after"),
+        ("Signature", report.signature),
+        ("Replays", f"{report.replays:,}"),
+        ("Stopped early", report.stopped_early or ""),
+    ]
+    page.rows([row for row in rows if row[1]], style="bold")
+    page.bullets("Notes", report.notes)
+    page.heading("Next")
+    page.unbroken(command_line("hrr-triage", "run", report.output), indent=2)
+    return str(page)
+
+
+def render_batch(report: BatchReport, terminal: Terminal) -> str:
+    page = Page(terminal)
+    page.heading(phrases.batch_title(report))
+    if report.reused:
+        page.text(f"{counted(report.reused, 'result')} came from an earlier run.")
+    if report.interrupted:
+        page.text("Interrupted. Run the same command again to do what is left.", style="yellow")
+    for group in report.groups:
+        page.gap()
+        is_new = group.fault_class.is_failure and not group.known_issue
+        page.text(phrases.group_title(group), f"{group.count:>5}  ", "red" if is_new else "bold")
+        more = group.count - _INPUTS_SHOWN
+        lines = (phrases.group_status(group), group.signature, *group.inputs[:_INPUTS_SHOWN])
+        for line in filter(None, (*lines, f"and {more:,} more" * (more > 0))):
+            page.text(line, indent=7)
+    page.bullets("Errors", (f"{error.input}: {error.message}" for error in report.errors))
+    page.heading("Every finding is linked from")
+    page.unbroken(f"{report.folder}/index.html", indent=2)
+    return str(page)

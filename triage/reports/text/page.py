@@ -1,0 +1,67 @@
+"""Lays out a terminal report. All text passes through here, and is made inert on the way."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from triage.reports.untrusted import inert
+
+_CODES = {"bold": "1", "red": "1;31", "green": "1;32", "yellow": "1;33", "dim": "2"}
+
+
+@dataclass(frozen=True)
+class Terminal:
+    width: int = 80
+    colour: bool = False
+
+
+class Page:
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._lines: list[str] = []
+
+    def text(self, text: str, lead: str = "", style: str | None = None, indent: int = 0) -> None:
+        """Wrapped under `lead`. A long word, such as a path, stays whole, to be copied."""
+        lead = " " * indent + inert(lead)
+        lines = textwrap.wrap(
+            inert(text),
+            max(self._terminal.width - len(lead), 20),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(lines or [""]):
+            start = self._styled(lead, style) if number == 0 else " " * len(lead)
+            self._lines.append(
+                (start + (line if lead.strip() else self._styled(line, style))).rstrip()
+            )
+
+    def unbroken(self, text: str, indent: int = 4) -> None:
+        """For a command or a name that has to be copied in one piece."""
+        self._lines.append(" " * indent + inert(text))
+
+    def heading(self, title: str) -> None:
+        self.gap()
+        self.text(title, style="bold")
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def bullets(self, title: str, items: Iterable[str]) -> None:
+        for number, item in enumerate(items):
+            if number == 0:
+                self.heading(title)
+            self.text(item, "- ", indent=2)
+
+    def rows(
+        self, rows: Sequence[tuple[str, str]], indent: int = 0, style: str | None = None
+    ) -> None:
+        width = max((len(label) for label, _ in rows), default=0) + 2
+        for label, text in rows:
+            self.text(text, label.ljust(width), style, indent)
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines) + "\n"
+
+    def _styled(self, text: str, style: str | None) -> str:
+        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and self._terminal.colour else text
