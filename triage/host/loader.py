@@ -1,0 +1,139 @@
+"""Follows glibc's rules to the files that a program would load."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from triage.host.elf import Linkage, read_linkage
+
+SYSTEM_FOLDERS = tuple(
+    Path(prefix, folder)
+    for prefix in ("/", "/usr")
+    for folder in ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64", "lib")
+)
+_MAX_OBJECTS = 500
+# The C and C++ runtimes lead to no ROCm library, and reading them takes time.
+_LEAVES = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
+
+
+@dataclass(frozen=True)
+class Place:
+    path: Path
+    source: str
+
+
+@dataclass(frozen=True)
+class Loaded:
+    place: Place
+    linkage: Linkage
+    loaded_by: "Loaded | None"
+
+
+class Loader:
+    def __init__(self, program: Path | None, environ: Mapping[str, str]) -> None:
+        self.loaded: list[Loaded] = []
+        self._environ = environ
+        self._by_name: dict[str, Loaded | None] = {}
+        linkage = read_linkage(program) if program else None
+        self.program: Loaded | None = None
+        if program and linkage:
+            # Only the program's own $ORIGIN has its links resolved.
+            self.program = Loaded(Place(program.resolve(), "program"), linkage, None)
+            self.loaded.append(self.program)
+        for name in filter(None, re.split(r"[: ]", environ.get("LD_PRELOAD", ""))):
+            self._load(name, self.program, "LD_PRELOAD")
+        self._load_dependencies(0)
+
+    def open(self, name: str, requester: Loaded | None, source: str | None = None) -> Loaded | None:
+        """As dlopen does."""
+        first_new = len(self.loaded)
+        found = self._load(name, requester, source)
+        self._load_dependencies(first_new)
+        return found
+
+    def iter_places(self, requester: Loaded | None, prefix: str) -> Iterator[Place]:
+        """Every file whose name starts with `prefix`, in the order of the search."""
+        for folder in self._iter_folders(requester):
+            if folder is None:
+                paths = [path for name, path in _cache() if name.startswith(prefix)]
+                yield from (Place(path, "ld.so.cache") for path in paths)
+            else:
+                yield from iter_files(folder, prefix)
+
+    def _load_dependencies(self, position: int) -> None:
+        while position < min(len(self.loaded), _MAX_OBJECTS):
+            requester = self.loaded[position]
+            for name in requester.linkage.needed:
+                if not _LEAVES.match(name):
+                    self._load(name, requester, None)
+            position += 1
+
+    def _load(self, name: str, requester: Loaded | None, source: str | None) -> Loaded | None:
+        if known := self._by_name.get(name):
+            return known
+        if "/" in name:
+            places = [Place(Path(name).absolute(), "full path")]
+        else:
+            places = [p for p in self.iter_places(requester, name) if p.path.name == name]
+        for place in places:
+            linkage = read_linkage(place.path)
+            if linkage and (not self.program or linkage.machine == self.program.linkage.machine):
+                found = Loaded(Place(place.path, source or place.source), linkage, requester)
+                self.loaded.append(found)
+                self._by_name[name] = found
+                self._by_name.setdefault(linkage.soname or name, found)
+                return found
+        return None
+
+    def _iter_folders(self, requester: Loaded | None) -> Iterator[Place | None]:
+        """None stands for the loader's cache."""
+        ancestor = requester if requester and not requester.linkage.runpath else None
+        while ancestor:
+            if not ancestor.linkage.runpath:
+                yield from _expand(ancestor, ancestor.linkage.rpath, "RPATH")
+            ancestor = ancestor.loaded_by
+        search_path = self._environ.get("LD_LIBRARY_PATH")
+        for entry in re.split(r"[:;]", search_path) if search_path else ():
+            yield Place(Path(entry).absolute(), "LD_LIBRARY_PATH")
+        if requester:
+            yield from _expand(requester, requester.linkage.runpath, "RUNPATH")
+        yield None
+        yield from (Place(folder, "default folder") for folder in SYSTEM_FOLDERS)
+
+
+def iter_files(folder: Place, prefix: str) -> Iterator[Place]:
+    for name in _listing(folder.path):
+        if name.startswith(prefix) and os.path.isfile(folder.path / name):
+            yield Place(folder.path / name, folder.source)
+
+
+def _expand(owner: Loaded, entries: tuple[str, ...], tag: str) -> Iterator[Place]:
+    origin = str(owner.place.path.parent)
+    for entry in entries:
+        folder = entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
+        yield Place(Path(folder).absolute(), f"{tag} of {owner.place.path.name}")
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+@cache
+def _cache() -> list[tuple[str, Path]]:
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/bin:/usr/bin")
+    if ldconfig is None:
+        return []
+    try:
+        listing = subprocess.run([ldconfig, "-p"], capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    entries = re.findall(r"^\t(\S+) \(.*\) => (.+)$", os.fsdecode(listing.stdout), re.MULTILINE)
+    return [(name, Path(path)) for name, path in entries]
