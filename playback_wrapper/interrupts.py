@@ -11,27 +11,33 @@ STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 @dataclass
 class Interrupt:
     signal_name: str | None = None
+    is_caught: bool = False
+    """Whether signal handlers already feed it."""
 
     def __bool__(self) -> bool:
         return self.signal_name is not None
 
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """For the main thread. A second Ctrl-C is not held back."""
+        if self.is_caught:
+            yield
+            return
+        numbers = [getattr(signal, name) for name in STOP_SIGNALS if hasattr(signal, name)]
+        # Under nohup, a hang-up is meant to be ignored.
+        numbers = [
+            n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN
+        ]
+        previous = {number: signal.signal(number, self._note) for number in numbers}
+        self.is_caught = True
+        try:
+            yield
+        finally:
+            self.is_caught = False
+            for number, handler in previous.items():
+                signal.signal(number, handler)
 
-@contextmanager
-def catching_interrupts() -> Iterator[Interrupt]:
-    """For the main thread. A second signal is not held back."""
-    interrupt = Interrupt()
-
-    def note(number: int, _frame: object) -> None:
-        if interrupt:
+    def _note(self, number: int, _frame: object) -> None:
+        if self and number == signal.SIGINT:
             raise KeyboardInterrupt
-        interrupt.signal_name = signal.Signals(number).name
-
-    numbers = [getattr(signal, name) for name in STOP_SIGNALS if hasattr(signal, name)]
-    # Under nohup, a hang-up is meant to be ignored.
-    numbers = [n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield interrupt
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        self.signal_name = self.signal_name or signal.Signals(number).name

@@ -15,11 +15,12 @@ _SIGNAL_BASE = 128
 
 
 def run_program(
-    command: Sequence[str], env: Mapping[str, str], keep: Callable[[bytes], object]
+    command: Sequence[str], env: Mapping[str, str], keep: Callable[[bytes], object], stdout: int
 ) -> int:
     """Its status as a shell gives it, once its whole process group has ended.
 
-    Workers outlive their launcher while they finish their archives, so all are waited for.
+    `stdout` is the descriptor that its standard output is shown on. Workers outlive their launcher
+    while they finish their archives, so all are waited for.
     """
     try:
         program = subprocess.Popen(
@@ -36,7 +37,7 @@ def run_program(
     previous = {number: signal.signal(number, forward) for number in numbers}
     try:
         with program:
-            _copy_output(program, keep)
+            _copy_output(program, keep, stdout)
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -44,9 +45,11 @@ def run_program(
     return _SIGNAL_BASE - status if status < 0 else status
 
 
-def _copy_output(program: "subprocess.Popen[bytes]", keep: Callable[[bytes], object]) -> None:
+def _copy_output(
+    program: "subprocess.Popen[bytes]", keep: Callable[[bytes], object], stdout: int
+) -> None:
     assert program.stdout and program.stderr
-    screens = {program.stdout.fileno(): 1, program.stderr.fileno(): 2}
+    screens = {program.stdout.fileno(): stdout, program.stderr.fileno(): 2}
     while True:
         has_ended = program.poll() is not None and not _group_lives(program.pid)
         ready = select.select(list(screens), [], [], 0 if has_ended else _POLL_SECONDS)[0]

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 MAX_LOG_SIZE = 2 << 30
 _TAIL_SIZE = 4 << 20
@@ -16,7 +17,7 @@ class ReplayLog:
     def __init__(self, path: Path, max_size: int = MAX_LOG_SIZE) -> None:
         self.path = path
         self.write_error: str | None = None
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         self._room = max_size
         self._tail = bytearray()
         self._dropped = 0
@@ -47,6 +48,12 @@ class ReplayLog:
         if not self.write_error:
             self._tail = bytearray(self._write_to_disk(bytes(self._tail)))
         return bytes(self._tail)
+
+    def reopen(self) -> BinaryIO:
+        """To read from the start, even if someone has removed the file meanwhile."""
+        file = os.fdopen(os.dup(self._descriptor), "rb")
+        file.seek(0)
+        return file
 
     def close(self) -> None:
         self.flush()

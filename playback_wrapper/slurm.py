@@ -5,7 +5,6 @@ import shlex
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from playback_wrapper.errors import HostError
@@ -24,25 +23,18 @@ _ENDED = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class SlurmOptions:
-    partition: str | None = None
-    account: str | None = None
-    time: str | None = None
-
-
 def run_array(
     command: Sequence[str],
     tasks: int,
     folder: Path,
-    options: SlurmOptions,
+    options: Mapping[str, str | None],
     environ: Mapping[str, str],
     interrupt: Interrupt,
-    on_poll: Callable[[], object],
+    on_poll: Callable[[int], object],
 ) -> dict[int, str]:
-    """Each task runs `command` with its index added. Returns how each ended, if Slurm still knows.
+    """Each task runs `command` with its index added. Returns the last state seen of each.
 
-    An interrupt, or any error here, cancels the array.
+    `on_poll` is told how many have ended. An interrupt, or any error here, cancels the array.
     """
     if shutil.which("sbatch", path=environ.get("PATH")) is None:
         raise HostError("sbatch is not on PATH. Run this on a Slurm login node, or drop --slurm.")
@@ -60,14 +52,18 @@ def run_array(
 
 
 def _submit(
-    command: Sequence[str], tasks: int, folder: Path, options: SlurmOptions, env: Mapping[str, str]
+    command: Sequence[str],
+    tasks: int,
+    folder: Path,
+    options: Mapping[str, str | None],
+    env: Mapping[str, str],
 ) -> str:
     script = folder / "task.sh"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$SLURM_ARRAY_TASK_ID"\n')
     output = str(folder).replace("%", "%%") + "/task-%a.out"
     sbatch = ["sbatch", "--parsable", "--job-name=hrr-triage", f"--array=0-{tasks - 1}"]
     sbatch += ["--gres=gpu:1", "--no-requeue", f"--output={output}"]
-    sbatch += [f"--{name}={value}" for name, value in vars(options).items() if value]
+    sbatch += [f"--{name}={value}" for name, value in options.items() if value]
     result = run_tool(Job([*sbatch, str(script)], env), _COMMAND_SECONDS)
     found = re.search(r"^(\d+)(?:;.*)?$", result.output, re.MULTILINE)
     if result.status != 0 or found is None:
@@ -83,7 +79,7 @@ def _wait(
     states: dict[int, str],
     env: Mapping[str, str],
     interrupt: Interrupt,
-    on_poll: Callable[[], object],
+    on_poll: Callable[[int], object],
 ) -> bool:
     """Asks squeue, since sacct needs accounting, which many clusters lack."""
     squeue = [
@@ -101,7 +97,7 @@ def _wait(
             int(i): state for i, state in re.findall(r"^(\d+) (\w+)", result.output, re.MULTILINE)
         }
         states |= listed
-        on_poll()
+        on_poll(sum(bool(_ENDED.fullmatch(state)) for state in states.values()))
         answered = result.status == 0 or "Invalid job id" in result.output
         if answered and all(_ENDED.fullmatch(state) for state in listed.values()):
             return True

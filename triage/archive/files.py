@@ -50,6 +50,10 @@ class Store:
     def has_code_object(self, digest: str) -> bool:
         return f"{digest}.hsaco" in self._listing("code_objects")
 
+    def code_object_digests(self) -> list[str]:
+        names = self._listing("code_objects")
+        return sorted(name.removesuffix(".hsaco") for name in names if name.endswith(".hsaco"))
+
     def _listing(self, name: str) -> frozenset[str]:
         if name not in self._listings:
             try:

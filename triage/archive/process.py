@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+from triage.archive import tables
 from triage.archive.api_ids import ApiIds, choose_ids
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.events import decode_event
@@ -35,7 +36,7 @@ class ProcessArchive:
         self.version: int | None = None
         self.flags = 0
         self.unreadable: str | None = None
-        self._on_progress = on_progress
+        self.on_progress = on_progress
         self._census: Census | None = None
         self._read_file_header()
 
@@ -55,12 +56,23 @@ class ProcessArchive:
                 break
         return ids
 
+    def known_apis(self) -> set[str]:
+        """Those that any of the id tables that fit has an id for."""
+        listed = set(tables.table_names(self.version or 0)) & set(self.ids.tables)
+        return {api for name in listed for api in tables.id_table(name)} | set(
+            filter(None, self.ids.names)
+        )
+
     def get_census(self) -> Census:
         """Free after any full pass; otherwise it makes one."""
         if self._census is None:
             _exhaust(self.iter_records(_NOTHING))
         assert self._census is not None
         return self._census
+
+    def warnings_so_far(self) -> list[str]:
+        """Without reading any further."""
+        return self._census.warnings if self._census else list(self.ids.warnings)
 
     def iter_records(self, wanted: Sequence[object] = (True,) * ID_COUNT) -> Iterator[Record]:
         tally = Tally()
@@ -113,7 +125,7 @@ class ProcessArchive:
             return
         try:
             with self._open() as file:
-                size, report = os.fstat(file.fileno()).st_size, self._on_progress
+                size, report = os.fstat(file.fileno()).st_size, self.on_progress
                 on_progress = (lambda done: report(done, size)) if report else None
                 # Stop at today's end, or a capture that is still running could be chased for ever.
                 yield from walk(file, tally, wanted, on_progress, most_bytes or size + 1)

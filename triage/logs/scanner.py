@@ -46,7 +46,8 @@ def read_log(path: str) -> Log:
         ) from error
 
 
-def scan(stream: Readable, source: str) -> Log:
+def scan(stream: Readable, source: str, unwritten: bytes = b"") -> Log:
+    """`unwritten` is plain text that follows the stream."""
     scanner = _Scanner(source)
     unread = bytearray()
     try:
@@ -59,7 +60,7 @@ def scan(stream: Readable, source: str) -> Log:
                 del unread[:end]
     except UnreadableRest as error:
         scanner.log.notes.append(f"{source} was read only in part: {error}.")
-    return scanner.finish(unwrap_block(bytes(unread)))
+    return scanner.finish(unwrap_block(bytes(unread) + unwritten))
 
 
 class _Scanner:

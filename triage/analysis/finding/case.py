@@ -7,8 +7,8 @@ from triage.analysis.record.history import History
 from triage.analysis.record.study import Study
 from triage.analysis.verdict.decide import Verdict, decide
 from triage.analysis.verdict.position import Position
-from triage.model.capture import Census, Event, Manifest
-from triage.model.finding import Replay, Step
+from triage.model.capture import Census, Manifest
+from triage.model.finding import Fidelity, Replay, Step
 from triage.model.kernels import KernelCode
 from triage.model.observations import Evidence, Log, Observation, Sign
 from triage.model.verdicts import FaultClass
@@ -23,8 +23,7 @@ class Capture:
     manifest: Manifest | None
     census: Census
     study: Study
-    refused_apis: frozenset[str]
-    skipped_apis: frozenset[str]
+    fidelity: Fidelity
     read_code: Callable[[Sequence[str]], tuple[list[KernelCode], list[str]]]
     """The compiled forms of the named kernels, and what could not be read."""
 
@@ -35,9 +34,8 @@ class Snapshot:
 
     position: Position
     study: Study
-    event: Event | None
     history: History | None = None
-    """Of the buffer that the event read back."""
+    """Of the buffer that a mismatching copy read back."""
 
 
 @dataclass(frozen=True, slots=True)

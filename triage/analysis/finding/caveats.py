@@ -59,6 +59,8 @@ def _about_the_result(finding: Finding, run: Run) -> Iterator[str]:
         yield f"Before this, {counted(mismatches, 'read-back')} differed from the recording."
     if finding.fault_class is FaultClass.UNKNOWN and run.number("status"):
         yield f"The replay exited with status {run.number('status')} and no known message."
+    if finding.fault_class is FaultClass.UNKNOWN and finding.replay and finding.replay.last_line:
+        yield f"The replay's last line was: {finding.replay.last_line}"
     if any(seen.fault_class is FaultClass.UNKNOWN for seen in run.having(Sign.ERROR)):
         yield "The log holds a CUDA error from an NVIDIA runtime, which this tool does not judge."
 
@@ -85,7 +87,7 @@ def _about_the_replay(finding: Finding, verdicts: Verdicts) -> Iterator[str]:
             "so a replay cannot be complete."
         )
     if finding.fidelity.skipped and run.is_replay:
-        yield f"Playback skips {listed(list(finding.fidelity.skipped), 4)} as no-ops."
+        yield f"Playback does not replay {listed(list(finding.fidelity.skipped), 4)}."
 
 
 def _nulled_pointers(finding: Finding, run: Run) -> Iterator[str]:

@@ -49,12 +49,13 @@ def _neighbours(study: Study, location: FaultLocation | None) -> list[Allocation
 
 def _lane(stream: Stream, running: set[int]) -> Lane:
     work = [w for w in (*stream.recent, *stream.pending) if isinstance(w, Launch | GraphLaunch)]
-    items = [LaneItem(item.seq, _label(item), item.seq in running) for item in work[-_LANE_ITEMS:]]
-    name = f"{stream.handle:#x}" if stream.handle else "null stream"
-    return Lane(f"{name}, GPU {stream.device}", items)
+    items = [
+        LaneItem(item.seq, label_of(item), item.seq in running) for item in work[-_LANE_ITEMS:]
+    ]
+    return Lane(stream.name, items)
 
 
-def _label(work: Launch | GraphLaunch) -> str:
+def label_of(work: Launch | GraphLaunch) -> str:
     if isinstance(work, Launch):
         return short_name(work.name)
     return f"graph of {counted(len(work.graph.launches), 'kernel')}"

@@ -64,13 +64,13 @@ def add_snapshot_facts(finding: Finding, snapshot: Snapshot) -> None:
         and finding.kernel_name is not None
         and not kernel_names.same_kernel(stop.name or "", finding.kernel_name)
     )
-    if not snapshot.position.exact or snapshot.event is None or blames_another:
+    if not snapshot.position.exact or stop is None or blames_another:
         return
     finding.failing_event_seq = finding.failing_event_seq or snapshot.position.seq
     if finding.failing_event_seq != snapshot.position.seq:
         return
-    finding.failing_api = finding.failing_api or snapshot.event.api
-    finding.failing_thread = snapshot.event.thread
+    finding.failing_api = finding.failing_api or stop.api
+    finding.failing_thread = stop.thread
     if isinstance(stop, Launch) and stop.dimensions and finding.kernel_name and not finding.grid:
         # As in the runtime's packet, the grid counts work-items.
         blocks, threads = stop.dimensions[:3], stop.dimensions[3:6]
@@ -149,8 +149,8 @@ def add_capture_facts(finding: Finding, capture: Capture) -> None:
 def fidelity_of(capture: Capture | None, run: Run) -> Fidelity:
     """A refused call ends the replay, so it is never listed among the skipped."""
     counts = capture.census.api_counts if capture else {}
-    refused = {*run.all_values("refused_api"), *(capture.refused_apis if capture else ())}
-    skipped = {*run.all_values("noop_api"), *(capture.skipped_apis if capture else ())}
+    refused = {*run.all_values("refused_api"), *(capture.fidelity.refused if capture else ())}
+    skipped = {*run.all_values("noop_api"), *(capture.fidelity.skipped if capture else ())}
     return Fidelity(
         skipped={clipped(api, 80): counts.get(api) for api in sorted(skipped - refused)},
         refused={clipped(api, 80): counts.get(api) for api in sorted(refused)},

@@ -48,6 +48,10 @@ class Stream:
     finished_seq: int = -1
     capture: Graph | None = None
 
+    @property
+    def name(self) -> str:
+        return f"{hex(self.handle) if self.handle else 'null stream'}, GPU {self.device}"
+
     def comes_after(self, other: "Stream", seq: int) -> bool:
         return other is self or seq <= max(other.finished_seq, self.clock.get(other, -1))
 

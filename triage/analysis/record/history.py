@@ -4,7 +4,7 @@ from collections import deque
 
 from triage.analysis.kernel_names import short_name
 from triage.analysis.record.flight import Stream, launches_of
-from triage.analysis.record.location import argument_row, describe
+from triage.analysis.record.location import argument_row
 from triage.analysis.record.ranges import Allocation
 from triage.model.memory import ArgumentRow, HistoryEntry
 from triage.model.operations import Allocate, Operation, Transfer
@@ -37,14 +37,15 @@ class History:
     def saw_memory(self, call: Operation, allocation: Allocation) -> None:
         if allocation.end <= self._start or self._end <= allocation.base:
             return
-        what = f"{describe(allocation)}, at {allocation.base:#x}"
+        size = size_in_words(allocation.size) if allocation.exact else "memory"
+        what = f"{size} at {allocation.base:#x}"
         if isinstance(call, Allocate):
             self._owner = range(allocation.base, allocation.end)
             self._takers.clear()
             self._neighbours.clear()
-            self._add(self._lifetimes, call, "allocate", None, f"made {what}")
+            self._add(self._lifetimes, call, "allocate", None, f"allocated {what}")
         else:
-            self._add(self._lifetimes, call, "free", None, f"released {what}")
+            self._add(self._lifetimes, call, "free", None, f"freed {what}")
 
     def saw_work(self, work: Operation, stream: Stream) -> None:
         if isinstance(work, Transfer):

@@ -95,7 +95,7 @@ def locate_live(
     )
 
 
-def describe(allocation: Allocation) -> str:
+def _describe(allocation: Allocation) -> str:
     size = f"{size_in_words(allocation.size)} " if allocation.exact else ""
     made = "first seen" if allocation.kind is MemoryKind.TENSOR else "allocated"
     return f"the {size}{_NOUNS[allocation.kind]} {made} at event {allocation.seq}"
@@ -178,7 +178,7 @@ def _as_location(fit: _Fit, study: Study, uses: list[_Use], is_page: bool) -> Fa
 
 def _place(fit: _Fit, is_page: bool) -> str:
     allocation, distance = fit.allocation, size_in_words(fit.distance)
-    what = describe(allocation)
+    what = _describe(allocation)
     if fit.relation is Relation.PAST_END:
         touches = fit.distance < (PAGE_SIZE if is_page else 1)
         return f"{'just' if touches else distance} past the end of {what}"

@@ -1,0 +1,114 @@
+"""Where two captures part."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+from triage.analysis.kernel_names import short_name
+from triage.analysis.queries import is_query
+from triage.model.capture import Event
+from triage.model.results import Difference, DifferenceKind
+from triage.model.wording import clipped
+
+_DEVICE_TO_HOST = 2
+_USER_ADDRESSES = range(1 << 40, 1 << 47)
+_INCIDENTAL_FIELDS = ("code_object", "snapshots", "undecoded_bytes", "module_id")
+
+SameData = Callable[[str, str], bool | None]
+"""Whether two blobs with different names hold the same bytes; None if that cannot be told."""
+
+
+@dataclass(slots=True)
+class Comparison:
+    difference: Difference | None = None
+    calls: int = 0
+    first_other_upload: tuple[int, int] | None = None
+    uncompared: list[int] = field(default_factory=list)
+
+
+def counts_in_a_diff(api: str) -> bool:
+    """Ranks differ in their device, and builds in what the compiler registers."""
+    return not (is_query(api) or api.startswith("__hip") or api == "hipSetDevice")
+
+
+def compare(first: Iterable[Event], second: Iterable[Event], same_data: SameData) -> Comparison:
+    result = Comparison()
+    for a, b in zip_longest(first, second):
+        result.difference = (
+            _ending(a, b) if a is None or b is None else _differ(a, b, same_data, result)
+        )
+        if result.difference:
+            break
+        result.calls += 1
+    return result
+
+
+def _ending(a: Event | None, b: Event | None) -> Difference:
+    longer, extra = ("A", a) if a else ("B", b)
+    assert extra
+    description = f"{longer} goes on with {_call(extra)} after the other capture ends."
+    return Difference(
+        DifferenceKind.LENGTH, a.seq if a else None, b.seq if b else None, description
+    )
+
+
+def _differ(a: Event, b: Event, same_data: SameData, result: Comparison) -> Difference | None:
+    if a.api != b.api or a.fields.get("kernel_name") != b.fields.get("kernel_name"):
+        return Difference(
+            DifferenceKind.CALL, a.seq, b.seq, f"A calls {_call(a)}, and B {_call(b)}."
+        )
+    of_a, of_b = _essentials(a), _essentials(b)
+    # A field that only one format version records is no difference.
+    for name in (name for name in of_a if name in of_b and of_a[name] != of_b[name]):
+        values = (clipped(str(of[name]), 60) for of in (of_a, of_b))
+        description = "{} differs in {}: {} in A, and {} in B.".format(_call(a), name, *values)
+        return Difference(DifferenceKind.CALL, a.seq, b.seq, description)
+    for name in ("blob_hash", "d2h_hash"):
+        blob_a, blob_b = a.fields.get(name), b.fields.get(name)
+        if not (isinstance(blob_a, str) and isinstance(blob_b, str)) or blob_a == blob_b:
+            continue
+        if name == "d2h_hash" or a.fields.get("kind") == _DEVICE_TO_HOST or "DtoH" in a.api:
+            is_same = same_data(blob_a, blob_b)
+            if is_same is False:
+                return Difference(
+                    DifferenceKind.DATA, a.seq, b.seq, f"{a.api} read back other data."
+                )
+            if is_same is None and not result.uncompared:
+                result.uncompared = [a.seq, b.seq]
+        elif result.first_other_upload is None and same_data(blob_a, blob_b) is False:
+            result.first_other_upload = (a.seq, b.seq)
+    return None
+
+
+def _essentials(event: Event) -> dict[str, object]:
+    """Quantities only: the decoder gives addresses, handles and raw bytes as strings."""
+    fields: dict[str, Any] = event.fields
+    essentials: dict[str, object] = {
+        name: value
+        for name, value in fields.items()
+        if isinstance(value, int | list)
+        and name not in (*_INCIDENTAL_FIELDS, "arguments")
+        and not name.lower().endswith(("device", "deviceid", "dev"))
+    }
+    if "arguments" in fields:
+        essentials["the number of arguments"] = len(fields["arguments"])
+    for index, argument in enumerate(fields.get("arguments", ())):
+        essentials[f"argument {index}"] = _argument(argument)
+    return essentials
+
+
+def _argument(argument: dict[str, Any]) -> str:
+    if argument["kind"] == "pointer":
+        return "null" if argument["value"] == "0x0" else "a pointer"
+    data = bytes.fromhex(argument["bytes"])
+    if len(data) > 8:
+        # A struct's padding is whatever was on the stack.
+        return f"{len(data)} bytes"
+    value = int.from_bytes(data, "little")
+    return "a pointer" if argument["kind"] == "struct" or value in _USER_ADDRESSES else hex(value)
+
+
+def _call(event: Event) -> str:
+    name = event.fields.get("kernel_name")
+    return f"{event.api} of {short_name(name)}" if isinstance(name, str) else event.api

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triage.cli import delivery
+from triage.cli import options as shared
+from triage.cli.console import showing_progress
+from triage.cli.options import FindingFormat
+
+
+def analyze(
+    logs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--log",
+            metavar="FILE",
+            help="A replay's or a program's log, or dmesg; - is stdin. Repeatable.",
+        ),
+    ] = None,
+    more_logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG]...", help="The same as --log.")
+    ] = None,
+    infos: Annotated[
+        list[str] | None,
+        typer.Option("--info", metavar="FILE", help="Saved `hrr-playback --info` text."),
+    ] = None,
+    archive: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The archive that was replayed or captured.")
+    ] = None,
+    original_logs: shared.OriginalLogs = None,
+    process: shared.Process = None,
+    known: shared.Known = None,
+    report_format: shared.AnyFormat = FindingFormat.TEXT,
+    output: shared.Output = None,
+    redact: shared.Redact = False,
+    exit_code: shared.ExitCode = False,
+) -> None:
+    """Make a finding from saved logs, an archive, or both. Never replays.
+
+    \b
+    Examples:
+      hrr-triage analyze --log crash.log
+      dmesg | hrr-triage analyze --log -
+      hrr-triage analyze --log replay.log --archive capture.hrr
+    """
+    from triage.workflows import analyze as workflow
+
+    all_logs = [*(logs or ()), *(more_logs or ())]
+    files = [*all_logs, *(infos or ()), *(original_logs or ())]
+    if not files and archive is None:
+        raise typer.BadParameter(
+            "Give at least one of --log, --original-log, --info and --archive."
+        )
+    if files.count("-") > 1:
+        raise typer.BadParameter("Only one input can be standard input.")
+    delivery.check_output(output, [archive], [*files, *filter(None, [known])])
+    rules = delivery.read_known(known)
+    with showing_progress() as progress:
+        finding = workflow.analyze(
+            all_logs, infos or (), original_logs or (), archive, process, progress
+        )
+    delivery.label_known(finding, rules)
+    delivery.deliver_finding(delivery.redacted_if(redact, finding), report_format, output)
+    if exit_code:
+        delivery.exit_by_verdict([finding.fault_class])

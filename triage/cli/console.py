@@ -1,0 +1,111 @@
+"""Results go to stdout; progress and errors go to stderr."""
+
+import contextlib
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from triage.errors import TriageError, reason_of
+from triage.reports.text.page import Terminal
+from triage.reports.untrusted import inert
+from triage.workflows.options import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_WIDEST = 110
+_QUIET_SECONDS = 0.5
+_SECONDS_BETWEEN_LINES = 15
+
+
+def terminal_for(stream: TextIO) -> Terminal:
+    if not stream.isatty():
+        return Terminal()
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Terminal(min(shutil.get_terminal_size().columns, _WIDEST), colour)
+
+
+def say(message: str) -> None:
+    # With no one left to read it, a status line is not worth failing for.
+    with contextlib.suppress(OSError):
+        print(f"[triage] {inert(message)}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def printing() -> Iterator[TextIO]:
+    """Standard output. A reader that has had enough, as `head` does, is no error."""
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except OSError as error:
+        # Otherwise Python would try the same buffer again at exit, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise TriageError(
+                f"Cannot write to standard output: {reason_of(error)}. Try -o."
+            ) from error
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[Progress]:
+    progress = _ConsoleProgress()
+    try:
+        yield progress
+    finally:
+        progress.clear()
+
+
+class _ConsoleProgress(Progress):
+    """Nothing for quick work. After that a live bar in a terminal, and a rare line in a log."""
+
+    def __init__(self) -> None:
+        self._is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._due = time.monotonic() + (_QUIET_SECONDS if self._is_live else _SECONDS_BETWEEN_LINES)
+        self._bar: rich.progress.Progress | None = None
+
+    def say(self, message: str) -> None:
+        self.clear()
+        say(message)
+
+    def update(self, task: str, done: int, total: int | None) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + (0.1 if self._is_live else _SECONDS_BETWEEN_LINES)
+        if not self._is_live:
+            say(f"{task}: {done:,}" + (f" of {total:,}" if total else ""))
+            return
+        with contextlib.suppress(OSError):
+            bar = self._bar = self._bar or _start_bar()
+            bar.update(
+                bar.task_ids[0], description=inert(task), completed=done, total=total, refresh=True
+            )
+
+    def clear(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._bar:
+                self._bar.stop()
+        self._bar = None
+
+
+def _start_bar() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        # No thread of its own: a batch forks while the bar is up.
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("")
+    bar.start()
+    return bar

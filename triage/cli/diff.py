@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triage.cli import delivery
+from triage.cli import options as shared
+from triage.cli.console import showing_progress
+
+
+def diff(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A capture, or one pid-N folder.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+    report_format: shared.PlainFormat = shared.Format.TEXT,
+    output: shared.Output = None,
+) -> None:
+    """Find the first call or read-back where two captures part.
+
+    \b
+    Examples:
+      hrr-triage diff good.hrr capture.hrr
+
+    Addresses, handles, devices, pids, times and queries do not count.
+    """
+    from triage.reports.text.archive import render_diff
+    from triage.workflows import diff as workflow
+    from triage.workflows.reading import open_one_process
+
+    delivery.check_output(output, [a, b])
+    with showing_progress() as progress:
+        report = workflow.diff(
+            open_one_process(a, None, progress), open_one_process(b, None, progress)
+        )
+    delivery.deliver(report, render_diff, report_format, output)

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+import typer
+
+from triage.cli import delivery
+from triage.cli import options as shared
+from triage.cli.console import showing_progress
+
+
+def explain(
+    archive: shared.Archive,
+    address: Annotated[
+        int,
+        typer.Argument(
+            parser=shared.parse_hex, metavar="ADDRESS", help="A recorded address, in hex."
+        ),
+    ],
+    at: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="SEQ", help="Look just after this event, not at the end."),
+    ] = None,
+    process: shared.Process = None,
+    report_format: shared.PlainFormat = shared.Format.TEXT,
+    output: shared.Output = None,
+) -> None:
+    """Find the allocation at an address, and give its history.
+
+    \b
+    Examples:
+      hrr-triage explain capture.hrr 0x7f2a4c400000
+      hrr-triage explain capture.hrr 0x7f2a4c400000 --at 12
+
+    The address has to be the captured run's. A replay's addresses are its own.
+    """
+    from triage.model.addresses import RecordedAddress
+    from triage.reports.text.archive import render_explanation
+    from triage.workflows import explain as workflow
+    from triage.workflows.reading import open_one_process
+
+    delivery.check_output(output, [archive])
+    with showing_progress() as progress:
+        report = workflow.explain(
+            open_one_process(archive, process, progress), RecordedAddress(address), at
+        )
+    delivery.deliver(report, render_explanation, report_format, output)

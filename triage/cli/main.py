@@ -1,0 +1,137 @@
+"""The `hrr-triage` command: its subcommands, and the one place where errors are handled."""
+
+import contextlib
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from triage.cli import (
+    analyze,
+    batch,
+    capture,
+    coverage,
+    diff,
+    doctor,
+    events,
+    explain,
+    info,
+    minimize,
+    run,
+    schema,
+    skill,
+    timeline,
+)
+from triage.cli.console import printing
+from triage.cli.delivery import UNDECIDED, WORKLOAD_FAILED
+from triage.errors import TriageError, reason_of
+from triage.reports.untrusted import inert
+from triage.version import __version__
+from triage.workflows import HostError
+
+_INTERRUPTED = 130
+_JUDGING_COMMANDS = ("run", "analyze", "batch")
+
+app = typer.Typer(
+    name="hrr-triage",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(is_given: bool) -> None:
+    if is_given:
+        with printing() as stdout:
+            print(f"hrr-triage {__version__}", file=stdout)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Say what failed in a crashed HIP program, in which kernel, on which memory.
+
+    \b
+    Examples:
+      hrr-triage run capture.hrr
+      hrr-triage run capture.hrr --no-replay --original-log app.log
+      hrr-triage analyze --log crash.log
+      hrr-triage doctor
+    """
+
+
+app.command()(run.run)
+app.command()(analyze.analyze)
+app.command()(info.info)
+app.command()(events.events)
+app.command()(explain.explain)
+app.command()(doctor.doctor)
+app.command()(coverage.coverage)
+app.command(context_settings={"allow_interspersed_args": False})(capture.capture)
+app.command()(minimize.minimize)
+app.command()(diff.diff)
+app.command()(batch.batch)
+app.command()(timeline.timeline)
+app.command()(schema.schema)
+_skill = typer.Typer(no_args_is_help=True, callback=skill.skill)
+_skill.command()(skill.install)
+app.add_typer(_skill, name="skill")
+
+
+def main() -> None:
+    arguments = _with_replay_mode(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unwinding removes half-written files and ends child processes, which dying would not.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = _status_of(arguments)
+    is_judging = "--exit-code" in arguments and arguments[0] in _JUDGING_COMMANDS
+    # To `git bisect run`, any other small status would blame a commit.
+    sys.exit(
+        UNDECIDED if is_judging and status not in (0, WORKLOAD_FAILED, _INTERRUPTED) else status
+    )
+
+
+def _status_of(arguments: list[str]) -> int | str | None:
+    try:
+        app(arguments, prog_name="hrr-triage")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED and arguments[0] != "capture":
+            _complain("Interrupted.")
+        return stop.code
+    except (TriageError, HostError) as error:
+        _complain(str(error))
+    except MemoryError:
+        _complain(
+            "Out of memory. Allow more, or triage one process or a part of the log at a time."
+        )
+    except OSError as error:
+        _complain(
+            f"{error.filename or 'System error'}: {reason_of(error)}. Check it, and try again."
+        )
+    return 1
+
+
+def _with_replay_mode(arguments: list[str]) -> list[str]:
+    """A bare `--replay` means native, as it does for the scripts that this tool replaces."""
+    if "--replay" not in arguments or arguments[0] == "capture":
+        return arguments
+    after = arguments.index("--replay") + 1
+    has_mode = after < len(arguments) and not arguments[after].startswith("-")
+    return arguments if has_mode else [*arguments[:after], "native", *arguments[after:]]
+
+
+def _complain(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"hrr-triage: {inert(message)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Triages many archives and logs, and groups them."""

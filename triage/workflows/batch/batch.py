@@ -1,0 +1,95 @@
+"""Finds what is left to do, has it done, and groups the results."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from playback_wrapper.gpus.inventory import take_inventory
+from playback_wrapper.interrupts import Interrupt
+from triage.analysis.grouping import group
+from triage.analysis.known_issues import Rule
+from triage.archive.discovery import is_archive
+from triage.errors import TriageError
+from triage.model.results import BatchEntry, BatchReport, InputError
+from triage.workflows.batch import cluster, local
+from triage.workflows.batch.inputs import Input, find_inputs
+from triage.workflows.batch.store import Result, Store
+from triage.workflows.batch.worker import Worker
+from triage.workflows.options import Progress, ReplayOptions, SlurmOptions
+from triage.workflows.replay_setup import effective_mode
+from triage.workflows.storage import refuse_inside
+
+
+def run_batch(
+    paths: Sequence[Path],
+    folder: Path,
+    options: ReplayOptions,
+    rules: list[Rule],
+    redact: bool,
+    slurm: SlurmOptions | None,
+    progress: Progress,
+) -> BatchReport:
+    folder = folder.absolute()
+    # The logs of its replays stay with a batch, and outlive a cluster node's /tmp.
+    workdir = options.workdir or folder / "logs"
+    found = find_inputs(paths, [folder, workdir, folder / "slurm"])
+    if not found.inputs and not found.errors:
+        raise TriageError(
+            "No archive or log (*.log, *.txt, *.out, *.err) was found. Check the paths."
+        )
+    archives = [Path(i.path) for i in found.inputs if i.is_archive and is_archive(Path(i.path))]
+    refuse_inside(folder, archives, "-o")
+    refuse_inside(workdir, archives, "--workdir")
+    options = replace(options, workdir=workdir, wait_for_gpu=True)
+    replays = options.mode is not None and bool(slurm or effective_mode(options, os.environ))
+    store = Store(folder, f"redact={redact}", _replay_settings(options) if replays else "no replay")
+    store.create()
+    results, left = _resume(store, found.inputs)
+    reused, worker, interrupt = len(results), Worker(store, options, rules, redact), Interrupt()
+    with interrupt.catching():
+        if slurm:
+            fresh = cluster.iter_results(worker, left, slurm, interrupt, progress)
+        else:
+            fresh = _iter_local_results(worker, left, replays, interrupt)
+        for result in fresh:
+            results.append(result)
+            progress.update("Inputs", len(results), len(found.inputs))
+    errors = [*found.errors, *(result for result in results if isinstance(result, InputError))]
+    return BatchReport(
+        folder=str(folder),
+        inputs=len(found.inputs) + len(found.errors),
+        reused=reused,
+        interrupted=bool(interrupt),
+        groups=group((result for result in results if isinstance(result, BatchEntry)), rules),
+        errors=sorted(errors, key=lambda error: error.input),
+    )
+
+
+def _replay_settings(options: ReplayOptions) -> str:
+    chosen = (options.image, [str(path) for path in options.playbacks], options.synchronize)
+    return repr((*chosen, options.repeat, float(options.timeout), float(options.stall_timeout)))
+
+
+def _resume(store: Store, inputs: list[Input]) -> tuple[list[Result], list[Input]]:
+    """The results that stand, and the inputs that are left. An error is tried again."""
+    results: list[Result] = []
+    left = []
+    for item in inputs:
+        if isinstance(result := store.load(item), BatchEntry):
+            results.append(result)
+        else:
+            store.forget(item)
+            left.append(item)
+    return results, left
+
+
+def _iter_local_results(
+    worker: Worker, inputs: list[Input], replays: bool, interrupt: Interrupt
+) -> Iterator[Result]:
+    to_replay = [item for item in inputs if item.is_archive and replays]
+    offline = [item for item in inputs if not (item.is_archive and replays)]
+    yield from local.iter_results(worker, offline, local.core_count(), interrupt)
+    if to_replay and not interrupt:
+        gpus = 1 if worker.options.gpu else len(take_inventory(os.environ).allowed)
+        yield from local.iter_results(worker, to_replay, max(gpus, 1), interrupt)

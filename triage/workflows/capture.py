@@ -1,0 +1,120 @@
+"""Records a program, and keeps its output beside the archive."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from playback_wrapper.recorder import run_program
+from playback_wrapper.replay_log import ReplayLog
+from triage.archive.discovery import find_processes, is_archive
+from triage.archive.process import ProcessArchive
+from triage.errors import TriageError, reason_of
+from triage.host.libraries import HIP, examine_libraries
+from triage.logs.scanner import scan
+from triage.model.commands import command_line
+from triage.model.results import CaptureReport, RecordedProcess
+from triage.model.wording import size_in_words
+from triage.workflows.doctor import find_program
+from triage.workflows.options import Progress
+from triage.workflows.storage import make_private_folder
+
+_AMPLE_SPACE = 50 << 30
+_NO_LIMIT = 1 << 62
+_PRIVACY = (
+    "The archive holds the program's data in the clear: weights, inputs, outputs and GPU code. "
+    "Share it only as you would share those."
+)
+
+
+def capture(
+    command: Sequence[str],
+    output: Path,
+    environ: Mapping[str, str],
+    progress: Progress,
+    keep_stdout_clear: bool,
+) -> CaptureReport:
+    folder = Path(os.path.realpath(output))
+    program = find_program(command[0], environ)
+    if program is None or not os.access(program, os.X_OK):
+        raise TriageError(f"{command[0]} is not an executable program. Check the command after --.")
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+        raise TriageError(
+            f"{output} is in use, and two runs would mix. Give -o a new or empty folder."
+        )
+    make_private_folder(folder.parent)
+    with contextlib.closing(_new_log(folder, progress)) as log:
+        make_private_folder(folder)
+        doubts = list(_iter_doubts(program, environ))
+        for warning in (*_iter_space_warning(folder), *doubts):
+            progress.say(warning)
+        env = {**environ, "HIP_HRR_CAPTURE_OUTPUT": str(folder)}
+        status = run_program(command, env, log.write, stdout=2 if keep_stdout_clear else 1)
+        processes = _recorded(folder)
+        recorded = any(process.events for process in processes)
+        notes = _said_by_capture(log)
+    if log.write_error:
+        notes.append(f"The log is incomplete: {log.write_error}.")
+    notes += [_PRIVACY] if recorded else doubts or _why_nothing(processes, environ)
+    next_command = command_line("hrr-triage", "run", folder) if recorded else None
+    return CaptureReport(
+        str(folder), str(log.path), status, recorded, processes, notes, next_command
+    )
+
+
+def _new_log(folder: Path, progress: Progress) -> ReplayLog:
+    """An earlier log moves aside, since `run` takes DIR.log for this capture's own."""
+    path = Path(f"{folder}.log")
+    try:
+        if os.path.lexists(path):
+            names = (Path(f"{path}.{number}") for number in range(1, _NO_LIMIT))
+            earlier = path.rename(next(name for name in names if not os.path.lexists(name)))
+            progress.say(f"The earlier log is now {earlier}.")
+        return ReplayLog(path, _NO_LIMIT)
+    except OSError as error:
+        raise TriageError(f"Cannot write {path}: {reason_of(error)}. Choose another -o.") from error
+
+
+def _iter_space_warning(folder: Path) -> Iterator[str]:
+    free = shutil.disk_usage(folder).free
+    if free < _AMPLE_SPACE:
+        yield f"Low disk space: {size_in_words(free)} is free, and a capture stores every upload."
+
+
+def _iter_doubts(program: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    """Only warnings: a launcher or a Python package may load another runtime than we can see."""
+    libraries = examine_libraries(program, environ, "this shell's environment")
+    runtime = libraries.loading(HIP)
+    if runtime and not libraries.may_capture:
+        yield (
+            f"{runtime.path} seems to be the HIP runtime that would load, and it cannot capture. "
+            "That takes a runtime built with -DHIP_HRR_CAPTURE_ENABLED."
+        )
+
+
+def _recorded(folder: Path) -> list[RecordedProcess]:
+    folders = find_processes(folder) if is_archive(folder) else []
+    counted = ((path.name, ProcessArchive(path).get_census()) for path in folders)
+    return [RecordedProcess(name, census.events, census.complete) for name, census in counted]
+
+
+def _said_by_capture(log: ReplayLog) -> list[str]:
+    with log.reopen() as file:
+        observations = scan(file, str(log.path), log.flush()).observations
+    return list(dict.fromkeys(o.note for o in observations if o.note and "captured" in o.values))
+
+
+def _why_nothing(processes: list[RecordedProcess], environ: Mapping[str, str]) -> list[str]:
+    if processes:
+        return ["The capture started, but the program ended before any event reached the disk."]
+    reasons = [
+        "Either the program made no HIP call, or its HIP runtime was built without capture, as "
+        "release builds are. `hrr-triage doctor --program PATH` shows which runtime it loads."
+    ]
+    if environ.get("HIP_HRR_CAPTURE_CONSENT") != "yes":
+        reasons.append(
+            "Newer runtimes also record only with consent, which is yours to give: "
+            "HIP_HRR_CAPTURE_CONSENT=yes."
+        )
+    return reasons

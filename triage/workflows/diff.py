@@ -1,0 +1,75 @@
+"""Streams two captures side by side."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from triage.analysis.diff import Comparison, compare, counts_in_a_diff
+from triage.analysis.finding.memory_findings import mismatch_at
+from triage.analysis.verdict.position import Position
+from triage.archive.files import open_inside
+from triage.archive.framing import ID_COUNT
+from triage.archive.process import ProcessArchive
+from triage.model.addresses import Hex
+from triage.model.capture import Event
+from triage.model.memory import ArgumentRow
+from triage.model.results import DifferenceKind, DiffReport
+from triage.workflows.reading import take_snapshot
+
+_BLOCK_SIZE = 1 << 20
+
+
+def diff(a: ProcessArchive, b: ProcessArchive) -> DiffReport:
+    threads: set[tuple[int, int]] = set()
+    result = compare(
+        _iter_calls(a, 0, threads), _iter_calls(b, 1, threads), partial(_same_data, a, b)
+    )
+    difference = result.difference
+    if difference and difference.kind is DifferenceKind.DATA:
+        difference.address_a, difference.launches_a = _buffer(a, difference.seq_a)
+        difference.address_b, difference.launches_b = _buffer(b, difference.seq_b)
+    notes = [*a.ids.warnings, *b.ids.warnings, *_iter_notes(result, len(threads) > 2)]
+    return DiffReport(
+        str(a.folder), str(b.folder), difference is None, difference, result.calls, notes
+    )
+
+
+def _iter_calls(
+    process: ProcessArchive, side: int, threads: set[tuple[int, int]]
+) -> Iterator[Event]:
+    wanted = [counts_in_a_diff(process.ids.name(api_id)) for api_id in range(ID_COUNT)]
+    for event in map(process.decode, process.iter_records(wanted)):
+        if len(threads) < 8:
+            threads.add((side, event.thread))
+        yield event
+
+
+def _same_data(a: ProcessArchive, b: ProcessArchive, blob_a: str, blob_b: str) -> bool | None:
+    """Two hash functions exist, so different names need not mean different bytes."""
+    try:
+        with (
+            open_inside(a.folder, a.store.blob_path(blob_a)) as first,
+            open_inside(b.folder, b.store.blob_path(blob_b)) as second,
+        ):
+            while (block := first.read(_BLOCK_SIZE)) == second.read(_BLOCK_SIZE):
+                if not block:
+                    return True
+            return False
+    except OSError:
+        return False if a.version == b.version else None
+
+
+def _buffer(process: ProcessArchive, seq: int | None) -> tuple[Hex | None, list[ArgumentRow]]:
+    copy = mismatch_at(take_snapshot(process, Position(seq or 0, exact=True), of_read_back=True))
+    return (copy.address, copy.launches) if copy else (None, [])
+
+
+def _iter_notes(result: Comparison, has_several_threads: bool) -> Iterator[str]:
+    if upload := result.first_other_upload:
+        yield (
+            f"Uploaded data first differs at event {upload[0]} in A and {upload[1]} in B. That "
+            "does not count, since uploads can hold addresses."
+        )
+    if result.uncompared:
+        yield f"The read-back at event {result.uncompared[0]} in A lacks a blob to compare."
+    if has_several_threads and result.difference and result.difference.kind is DifferenceKind.CALL:
+        yield "Several threads made calls, so they may only have interleaved differently."

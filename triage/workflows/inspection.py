@@ -1,0 +1,120 @@
+"""Looks inside an archive: its summary, and its calls."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from triage.analysis.finding import unfinished
+from triage.analysis.finding.scene import Blame
+from triage.analysis.finding.suspects import rank_suspects
+from triage.analysis.kernel_names import demangled
+from triage.archive import tables
+from triage.archive.discovery import choose_process, find_processes
+from triage.archive.framing import ID_COUNT, RECORD_HEADER, Record
+from triage.archive.launches import LAUNCH_APIS
+from triage.archive.process import ProcessArchive
+from triage.errors import TriageError
+from triage.model.capture import Event
+from triage.model.charts import KernelCount
+from triage.model.results import ArchiveInfo, ProcessInfo
+from triage.workflows.options import Progress
+from triage.workflows.reading import open_process, read_activity, read_fidelity
+
+_MAX_IN_FLIGHT = 20
+ALL_SEQS = range(1 << 64)
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    apis: Sequence[str] = ()
+    """Names, or patterns with `*`."""
+    kernel: str | None = None
+    """Part of the mangled or the demangled name."""
+    stream: int | None = None
+    thread: int | None = None
+    seqs: range = ALL_SEQS
+
+
+def summarize_archive(archive: Path, wanted: str | None, progress: Progress) -> ArchiveInfo:
+    folders = find_processes(archive)
+    chosen = [choose_process(folders, wanted)] if wanted else folders
+    return ArchiveInfo(
+        str(archive), [summarize(open_process(folder, progress)) for folder in chosen]
+    )
+
+
+def summarize(process: ProcessArchive) -> ProcessInfo:
+    activity = read_activity(process)
+    census, manifest = process.get_census(), process.manifest
+    work = unfinished.at_end_of_capture(activity)
+    return ProcessInfo(
+        process=process.name,
+        path=str(process.folder),
+        format_version=census.format_version,
+        id_tables=list(census.id_tables),
+        complete=census.complete,
+        torn=census.torn,
+        repaired=census.repaired,
+        events=census.events,
+        launches=activity.launches,
+        threads=len(census.threads),
+        gcn_arch=next(iter(manifest.architectures), None) if manifest else None,
+        hip_runtime_version=manifest.hip_version if manifest else None,
+        kernels=[
+            KernelCount(name, activity.kernels.get(name, 0)) for name in activity.kernel_names
+        ],
+        api_counts=dict(sorted(census.api_counts.items(), key=lambda item: (-item[1], item[0]))),
+        in_flight=rank_suspects(Blame(), work, "at the end of the capture", None)[:_MAX_IN_FLIGHT],
+        fidelity=read_fidelity(process),
+        warnings=census.warnings,
+    )
+
+
+def iter_events(
+    process: ProcessArchive, wanted: EventFilter, tail: int | None = None
+) -> Iterator[Event]:
+    """In recorded order. With `tail`, only the last that many."""
+    records = _iter_records(process, wanted)
+    needs_fields = wanted.kernel is not None or wanted.stream is not None
+    if tail is not None and not needs_fields:
+        records = iter(deque(((i, data[a:b], 0, b - a) for i, data, a, b in records), maxlen=tail))
+    events = (event for event in map(process.decode, records) if _fields_match(event, wanted))
+    return events if tail is None else iter(deque(events, maxlen=tail))
+
+
+def _iter_records(process: ProcessArchive, wanted: EventFilter) -> Iterator[Record]:
+    for record in process.iter_records(_wanted_ids(process, wanted)):
+        _, seq, _, thread, _ = RECORD_HEADER.unpack_from(record[1], record[2])
+        if seq >= wanted.seqs.stop:
+            return
+        if seq >= wanted.seqs.start and wanted.thread in (None, thread):
+            yield record
+
+
+def _wanted_ids(process: ProcessArchive, wanted: EventFilter) -> list[bool]:
+    known = tables.known_apis()
+    for pattern in wanted.apis:
+        if not pattern.startswith("unknown_") and not any(
+            fnmatchcase(api, pattern) for api in known
+        ):
+            close = get_close_matches(pattern, known, 3) or ["hipMalloc", "'hipMemcpy*'"]
+            raise TriageError(f"No HIP API matches {pattern}. Try {' or '.join(close)}.")
+
+    def is_wanted(api: str) -> bool:
+        has_kernel = wanted.kernel is None or api in LAUNCH_APIS or "KernelNode" in api
+        return has_kernel and (not wanted.apis or any(fnmatchcase(api, p) for p in wanted.apis))
+
+    return [is_wanted(process.ids.name(api_id)) for api_id in range(ID_COUNT)]
+
+
+def _fields_match(event: Event, wanted: EventFilter) -> bool:
+    fields = event.fields
+    if wanted.stream is not None and fields.get("stream", fields.get("hStream")) != hex(
+        wanted.stream
+    ):
+        return False
+    name = str(fields.get("kernel_name", ""))
+    return wanted.kernel is None or wanted.kernel in name or wanted.kernel in demangled(name)

@@ -1,0 +1,54 @@
+"""Streams an archive's calls, launches, memory and problems into a timeline."""
+
+from collections import defaultdict
+
+from triage.analysis.finding.charts import label_of
+from triage.analysis.record.flight import GraphLaunch, Stream
+from triage.analysis.record.ranges import Allocation
+from triage.archive.process import ProcessArchive
+from triage.model.operations import Launch, Operation
+from triage.model.results import TimelineReport
+from triage.model.timeline import QueuedKernel, TimelineSink
+from triage.workflows.inspection import EventFilter, iter_events
+from triage.workflows.reading import new_study
+
+
+def draw_timeline(
+    process: ProcessArchive, seqs: range, sink: TimelineSink, output: str
+) -> TimelineReport:
+    tracks = _Tracks(process, seqs, sink)
+    tracks.study.follow(process.iter_operations())
+    problems = defaultdict(list)
+    for problem in tracks.study.problems():
+        problems[problem.seq].append(problem)
+    calls = marked = 0
+    for event in iter_events(process, EventFilter(seqs=seqs)):
+        if not calls and tracks.bytes_before:
+            sink.live_bytes(event.timestamp_ns, tracks.bytes_before)
+        sink.call(event)
+        calls += 1
+        for problem in problems.pop(event.seq, ()):
+            sink.problem(event.timestamp_ns, problem)
+            marked += 1
+    return TimelineReport(output, process.name, calls, tracks.launches, marked)
+
+
+class _Tracks:
+    def __init__(self, process: ProcessArchive, seqs: range, sink: TimelineSink) -> None:
+        self.study = new_study(process, self)
+        self.launches = 0
+        self.bytes_before = 0
+        self._seqs = seqs
+        self._sink = sink
+
+    def saw_work(self, work: Operation, stream: Stream) -> None:
+        if work.seq in self._seqs and isinstance(work, Launch | GraphLaunch):
+            name = work.name if isinstance(work, Launch) else None
+            self._sink.kernel(QueuedKernel(work.seq, work.time, stream.name, label_of(work), name))
+            self.launches += 1
+
+    def saw_memory(self, call: Operation, allocation: Allocation) -> None:
+        if call.seq < self._seqs.start:
+            self.bytes_before = self.study.heap.live_bytes
+        elif call.seq in self._seqs and allocation.kind.takes_vram:
+            self._sink.live_bytes(call.time, self.study.heap.live_bytes)
