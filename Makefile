@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+DEV_INSTALLED := .venv/dev-installed
+
+.PHONY: demo test lint fuzz bench generate
+
+demo: $(INSTALLED)
+	$(BIN)/hrr-triage run fixtures/gather.hrr --no-replay --original-log fixtures/gather.log
+
+test: $(DEV_INSTALLED)
+	$(BIN)/pytest -n auto
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+fuzz: $(DEV_INSTALLED)
+	$(BIN)/pytest -n auto --hypothesis-profile=fuzz tests/fuzz
+
+bench: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks
+
+generate: $(DEV_INSTALLED)
+	$(BIN)/python -m tools.generate
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

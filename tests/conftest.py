@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.builder import MIB, Builder, scalar
+from tests.support.playback import Playback
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)
+settings.register_profile(
+    "fuzz", max_examples=int(os.environ.get("FUZZ_EXAMPLES", 5000)), **_COMMON
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_environment(monkeypatch, tmp_path_factory):
+    """No test sees the host's ROCm settings, or shares a work directory or a GPU lock."""
+    prefixes = ("HRR_", "HIP_", "ROCR_", "ROCM_", "CUDA_", "HSA_", "CLR_", "CONDA_", "SLURM_")
+    for name in list(os.environ):
+        if name != "HRR_TRIAGE_TEST_DATA" and (
+            name.startswith(prefixes) or name in ("GPU", "NO_COLOR")
+        ):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("host")
+    monkeypatch.setenv("HRR_TRIAGE_WORKDIR", str(folder / "work"))
+    monkeypatch.setenv("HRR_TRIAGE_LOCK_DIR", str(folder))
+    monkeypatch.setenv("ROCM_PATH", str(folder / "rocm"))
+
+
+@pytest.fixture
+def playback(tmp_path):
+    def install(name="playback", **behaviour):
+        return Playback(tmp_path / name, **behaviour)
+
+    return install
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """A crashed capture. Event 6 launches `gather`, whose argument 1 is the 4 MiB of event 2."""
+    calls = Builder()
+    calls.fat_binary()
+    out = calls.malloc(MIB)
+    table = calls.malloc(4 * MIB, at=0x7F2B_0000_0000)
+    calls.upload(table, b"rows")
+    calls.launch("fill", out)
+    calls.read_back(out, b"filled")
+    calls.launch("gather", out, table, scalar(7))
+    calls.launch("scale", out)
+    return calls.write(tmp_path / "capture.hrr")

@@ -1,0 +1,119 @@
+"""Runs the real command, and holds every JSON answer to its schema."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import jsonschema
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[2]
+COMMAND = (sys.executable, "-m", "triage")
+
+
+def environment(**variables):
+    return {**os.environ, **{name: str(value) for name, value in variables.items()}}
+
+
+def triage(*arguments, status=0, env=None, prefix=(), **options):
+    command = [*prefix, *COMMAND, *map(str, arguments)]
+    options.setdefault("stdout", subprocess.PIPE)
+    result = subprocess.run(
+        command, env=environment(**env or {}), stderr=subprocess.PIPE, timeout=180, **options
+    )
+    result.stdout, result.stderr = (result.stdout or b"").decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def report(command, *arguments, **options):
+    document = json.loads(triage(command, "--format", "json", *arguments, **options).stdout)
+    return validated("finding" if command in ("run", "analyze") else command, document)
+
+
+def refusal(*arguments, **options):
+    """The one line of an error."""
+    lines = triage(*arguments, status=1, **options).stderr.splitlines()
+    errors = [line for line in lines if not line.startswith("[triage]")]
+    assert len(errors) == 1, lines
+    return errors[0]
+
+
+@contextlib.contextmanager
+def started(*arguments, env=None, prefix=()):
+    command = [*prefix, *COMMAND, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment(**env or {}), text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def validated(name, document):
+    _validator(name).validate(document)
+    return document
+
+
+@cache
+def _validator(name):
+    schema = json.loads((ROOT / "schemas" / f"{name}.schema.json").read_text())
+    return jsonschema.Draft202012Validator(schema)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def write_program(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def path_with(*folders):
+    return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+
+
+def snapshot_of(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def lacking(what):
+    """A laptop may lack it. CI may not."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI lacks {what}")
+    pytest.skip(f"needs {what}")
+
+
+def program(*names):
+    search = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    found = (shutil.which(name, path=search) for name in names)
+    return next(filter(None, found), None) or lacking(" or ".join(names))
+
+
+def shared(name):
+    """Data that is kept outside the project. HRR_TRIAGE_TEST_DATA switches it on."""
+    folder = os.environ.get("HRR_TRIAGE_TEST_DATA")
+    path = Path(folder or "", name)
+    return path if folder and path.exists() else lacking(f"{name} in HRR_TRIAGE_TEST_DATA")
