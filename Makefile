@@ -29,6 +29,7 @@ generate: $(DEV_INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q triage playback_wrapper
 	touch $@
 
 $(DEV_INSTALLED): $(INSTALLED)

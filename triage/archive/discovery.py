@@ -69,5 +69,11 @@ def capture_root(process: Path) -> Path:
     return process.parent if _PROCESS_NAME.fullmatch(process.name) else process
 
 
+def log_beside(archive: Path) -> str | None:
+    """The program's own output, where `capture` keeps it."""
+    path = f"{capture_root(find_processes(archive)[0])}.log"
+    return path if os.path.isfile(path) else None
+
+
 def _holds_process(path: Path) -> bool:
     return os.path.lexists(path / EVENTS_FILE)

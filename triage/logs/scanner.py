@@ -21,6 +21,7 @@ MAX_MESSAGE_SIZE = 16 << 10
 """How much of a longer line is read on each side of a keyword."""
 MAX_OBSERVATIONS_OF_A_KIND = 1000
 _LOOKAHEAD = 64 << 10
+_LONGEST_KEYWORD = 100
 _MAX_EVIDENCE = 400
 _BYSTANDERS = (Sign.FACT, Sign.CAVEAT, Sign.MISMATCH, Sign.SANITIZER_SITE, Sign.NULLED_POINTER)
 # The runtime writes from its own thread, so two reports can share a line.
@@ -49,18 +50,21 @@ def read_log(path: str) -> Log:
 def scan(stream: Readable, source: str, unwritten: bytes = b"") -> Log:
     """`unwritten` is plain text that follows the stream."""
     scanner = _Scanner(source)
-    unread = bytearray()
+    pieces: list[bytes | memoryview] = []
+    size = 0
     try:
         for block in iter_blocks(stream):
-            unread += block
-            if len(unread) >= BLOCK_SIZE:
-                # A line without end is passed on in pieces rather than held whole.
-                end = unread.rfind(b"\n") + 1 or len(unread)
-                scanner.feed(unwrap_block(bytes(unread[:end])))
-                del unread[:end]
+            size += len(block)
+            if size < BLOCK_SIZE:
+                pieces.append(block)
+                continue
+            # A line without end is passed on in parts rather than held whole.
+            end = block.rfind(b"\n") + 1 or len(block)
+            scanner.feed(unwrap_block(b"".join((*pieces, memoryview(block)[:end]))))
+            pieces, size = [block[end:]], 0
     except UnreadableRest as error:
         scanner.log.notes.append(f"{source} was read only in part: {error}.")
-    return scanner.finish(unwrap_block(bytes(unread) + unwritten))
+    return scanner.finish(unwrap_block(b"".join((*pieces, unwritten))))
 
 
 class _Scanner:
@@ -94,7 +98,7 @@ class _Scanner:
 
     def _scan(self, text: bytes, limit: int) -> int:
         done = 0
-        while hit := _keyword_finder().search(text, done):
+        while hit := _keyword_finder().search(text, done, limit + _LONGEST_KEYWORD):
             if hit.start() >= limit:
                 break
             start, end = _line_around(text, hit.start(), done)

@@ -33,6 +33,7 @@ WHOLE_TRACE_LINE = (
 )
 """A line that no other message has broken into, so that all else on it is a kernel's name."""
 
+_HEARTBEAT = b"[HRR progress]"
 _HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
 
 
@@ -42,6 +43,7 @@ class TraceWindow:
         self._stretches: deque[tuple[int, bytes]] = deque()
         self._size = 0
         self._earlier_heartbeat: tuple[int, bytes] | None = None
+        """The last stretch to leave the window with a heartbeat in it."""
         self._folder = _Folder()
 
     def add(self, first_line: int, text: bytes) -> None:
@@ -61,7 +63,10 @@ class TraceWindow:
             self._drop(first_line, text[:cut])
             self._stretches.appendleft((first_line + text.count(b"\n", 0, cut), text[cut:]))
         if self._earlier_heartbeat:
-            self._stretches.appendleft(self._earlier_heartbeat)
+            first_line, text = self._earlier_heartbeat
+            start = text.rfind(_HEARTBEAT)
+            line = text[start : start + _MAX_LINE].partition(b"\n")[0]
+            self._stretches.appendleft((first_line + text.count(b"\n", 0, start), line))
         last_line = None
         for first_line, text in self._stretches:
             for number, line in enumerate(text.split(b"\n"), first_line):
@@ -78,10 +83,8 @@ class TraceWindow:
     def _drop(self, first_line: int, text: bytes) -> None:
         self._size -= len(text)
         # Heartbeats are sparse, so the last one may be older than the window.
-        start = text.rfind(b"[HRR progress]")
-        if start >= 0:
-            line = text[start : start + _MAX_LINE].partition(b"\n")[0]
-            self._earlier_heartbeat = (first_line + text.count(b"\n", 0, start), line)
+        if text.rfind(_HEARTBEAT) >= 0:
+            self._earlier_heartbeat = (first_line, text)
 
 
 class _Folder:

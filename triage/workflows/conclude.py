@@ -1,6 +1,7 @@
 """From gathered inputs to a finding, reading the archive again where the verdict points."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from triage.analysis.finding.assemble import build_finding
@@ -28,6 +29,23 @@ def conclude(case: Case, process: ProcessArchive | None) -> Finding:
             is_mismatch = verdicts.top.fault_class is FaultClass.NAN_INF_DIVERGENCE
             snapshot = reading.take_snapshot(process, position, is_mismatch)
     return build_finding(case, verdicts, snapshot)
+
+
+def conclude_with_archive(
+    case: Case, archive: Path, process: str | None, progress: Progress
+) -> Finding:
+    """`case` holds the saved logs."""
+    triaged: list[str] = []
+
+    def triage(opened: ProcessArchive, capture: Capture) -> Finding | None:
+        # A replay's log is about one process, and would mislead about any other.
+        if case.logs and triaged:
+            return None
+        triaged.append(capture.name)
+        return conclude(replace(case, capture=capture, obstacles=damage_in(capture)), opened)
+
+    process = process or _replayed_process(case, archive)
+    return triage_processes(archive, process, case.original_logs, progress, triage)
 
 
 def triage_processes(
@@ -69,3 +87,11 @@ def damage_in(capture: Capture) -> list[Obstacle]:
         )
         return [Obstacle(FaultClass.ARCHIVE_DAMAGED, reason)]
     return []
+
+
+def _replayed_process(case: Case, archive: Path) -> str | None:
+    """A supervised replay's first line says which process it was of."""
+    names = [folder.name for folder in find_processes(archive)]
+    commands = (seen.values.get("command", "") for log in case.logs for seen in log.observations)
+    replayed = {command.rstrip("' ").rpartition("/")[2] for command in commands} & set(names)
+    return replayed.pop() if len(replayed) == 1 and len(names) > 1 else None

@@ -8,12 +8,12 @@ from pathlib import Path
 from playback_wrapper.interrupts import Interrupt
 from triage.analysis.finding.case import Capture, Case
 from triage.analysis.finding.combine import combine_repeats
+from triage.archive.discovery import log_beside
 from triage.archive.process import ProcessArchive
 from triage.logs.scanner import read_log, scan
 from triage.model.commands import command_line
 from triage.model.finding import Finding
 from triage.model.observations import Log
-from triage.workflows.analyze import log_beside
 from triage.workflows.conclude import conclude, triage_processes
 from triage.workflows.options import Progress, ReplayMode, ReplayOptions
 from triage.workflows.replay_setup import Setup, set_up

@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.archive.discovery import EVENTS_FILE, find_processes
+from triage.archive.discovery import EVENTS_FILE, find_processes, log_beside
 from triage.errors import TriageError
 from triage.model.results import BATCH_VERSION, BatchEntry, InputError
 from triage.model.serialization import to_json
 from triage.model.verdicts import FaultClass
-from triage.workflows.analyze import log_beside
 from triage.workflows.batch.inputs import Input
 from triage.workflows.storage import make_private_folder, write_text
 

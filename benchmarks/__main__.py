@@ -1,0 +1,128 @@
+"""Usage: python -m benchmarks [log] [archive] [scale] [batch] [start]"""
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+TRIAGE = str(Path(sys.executable).with_name("hrr-triage"))
+RUNS = 3
+
+BARE_LINES = """
+import sys
+def main():
+    with open(sys.argv[1], encoding="utf-8", errors="replace") as file:
+        for line in file:
+            pass
+main()
+"""
+BARE_HEADERS = """
+import struct, sys
+def main():
+    data, start, unpack = open(sys.argv[1], "rb").read(), 8, struct.Struct("<HQQQI").unpack_from
+    while start + 32 <= len(data):
+        api, seq, time, thread, length = unpack(data, start)
+        start += length
+main()
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mebibytes: float
+
+    def against(self, other: "Cost") -> str:
+        ratio = self.seconds / other.seconds
+        return (
+            f"{ratio:.3g}x ({self.seconds:.2f} s / {other.seconds:.2f} s), {self.mebibytes:.0f} MiB"
+        )
+
+
+def measure(*command: object, runs: int = RUNS) -> Cost:
+    """The fastest of a few whole processes, start-up included, and the most memory."""
+    costs = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen([str(word) for word in command], **quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"Failed: {command}")
+        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / 1024))
+    return Cost(min(cost.seconds for cost in costs), max(cost.mebibytes for cost in costs))
+
+
+def build(function: str, path: Path, *sizes: int) -> None:
+    """In another process, since a child's peak memory starts from its parent's."""
+    code = f"from benchmarks.inputs import *; {function}(Path({str(path)!r}), *{sizes})"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def log(folder: Path) -> Iterator[tuple[str, str]]:
+    for megabytes in (200, 1000):
+        path = folder / "trace.log"
+        build("write_trace_log", path, megabytes * 10**6)
+        bare = measure(sys.executable, "-c", BARE_LINES, path)
+        yield f"analyze, {megabytes} MB trace log", measure(TRIAGE, "analyze", path).against(bare)
+
+
+def archive(folder: Path) -> Iterator[tuple[str, str]]:
+    yield from _archive(folder, 2_000_000)
+    yield from _archive(folder, 185_000)
+    yield from _archive(folder, 2_000_000, live=100_000)
+
+
+def scale(folder: Path) -> Iterator[tuple[str, str]]:
+    yield from _archive(folder, 20_000_000)
+
+
+def _archive(folder: Path, events: int, live: int = 100) -> Iterator[tuple[str, str]]:
+    root, page = folder / f"{events}-{live}.hrr", folder / "report.html"
+    build("write_archive", root, events, live)
+    bare = measure(sys.executable, "-c", BARE_HEADERS, next(root.glob("*/events.bin")))
+    what = f"{events:,} events, {live:,} allocations"
+    yield f"info, {what}", measure(TRIAGE, "info", root).against(bare)
+    yield f"run --no-replay, {what}", measure(TRIAGE, "run", root, "--no-replay").against(bare)
+    measure(TRIAGE, "run", root, "--no-replay", "--format", "html", "-o", page, runs=1)
+    yield f"HTML report, {what}", f"{page.stat().st_size / 1000:.0f} KB"
+
+
+def batch(folder: Path) -> Iterator[tuple[str, str]]:
+    logs = folder / "logs"
+    build("write_small_logs", logs, 1000)
+    separate = sum(measure(TRIAGE, "analyze", path, runs=1).seconds for path in logs.iterdir())
+    together = measure(TRIAGE, "batch", logs, "-o", folder / "results", runs=1)
+    yield "batch of 1,000 logs / 1,000 analyze calls", together.against(Cost(separate, 0))
+
+
+def start(folder: Path) -> Iterator[tuple[str, str]]:
+    build("write_small_logs", folder / "one", 1)
+    bare = measure(sys.executable, "-c", "pass", runs=10)
+    yield "--version", measure(TRIAGE, "--version", runs=10).against(bare)
+    yield (
+        "analyze, small log",
+        measure(TRIAGE, "analyze", folder / "one/0.log", runs=10).against(bare),
+    )
+
+
+def main() -> None:
+    benchmarks = {function.__name__: function for function in (log, archive, scale, batch, start)}
+    if not set(sys.argv[1:]) <= benchmarks.keys():
+        sys.exit(__doc__)
+    # As an installer does. An editable install may never get to write its bytecode.
+    for package in ("triage", "playback_wrapper"):
+        compileall.compile_dir(package, quiet=1)
+    for name in sys.argv[1:] or benchmarks:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["HRR_TRIAGE_WORKDIR"] = f"{folder}/work"
+            for title, result in benchmarks[name](Path(folder)):
+                print(f"{title:58}{result}", flush=True)
+
+
+main()
