@@ -33,6 +33,8 @@ WHOLE_TRACE_LINE = (
 )
 """A line that no other message has broken into, so that all else on it is a kernel's name."""
 
+_MARKERS = (b"[HRR ", b"] Event ", b"[HRR] T", b"' OK", b" arg[", b"ShaderName", b": Returned hip")
+_UNWAITED_API = r"hipGraphLaunch|hip\w*Mem\w*Async"
 _HEARTBEAT = b"[HRR progress]"
 _HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
 
@@ -44,12 +46,20 @@ class TraceWindow:
         self._size = 0
         self._earlier_heartbeat: tuple[int, bytes] | None = None
         """The last stretch to leave the window with a heartbeat in it."""
+        self._earlier_unwaited: str | None = None
         self._folder = _Folder()
 
     def add(self, first_line: int, text: bytes) -> None:
         """Keep whole lines that hold no other message."""
         if b"[HRR" not in text and b"ShaderName" not in text and b": Returned hip" not in text:
             return
+        # Other output after the last tracing line must not push that line out of the window.
+        last = -1
+        for marker in _MARKERS:
+            last = max(last, text.rfind(marker, last + 1))
+        if last < 0:
+            return
+        text = text[: text.find(b"\n", last) + 1 or len(text)]
         self._stretches.append((first_line, text))
         self._size += len(text)
         while self._size - len(self._stretches[0][1]) >= WINDOW_SIZE:
@@ -67,6 +77,8 @@ class TraceWindow:
             start = text.rfind(_HEARTBEAT)
             line = text[start : start + _MAX_LINE].partition(b"\n")[0]
             self._stretches.appendleft((first_line + text.count(b"\n", 0, start), line))
+        if self._earlier_unwaited:
+            self._folder.note_unwaited(self._earlier_unwaited)
         last_line = None
         for first_line, text in self._stretches:
             for number, line in enumerate(text.split(b"\n"), first_line):
@@ -74,7 +86,7 @@ class TraceWindow:
                     if self._folder.fold(Evidence(self._source, number, piece[-_MAX_LINE:])):
                         last_line = number
         self._stretches.clear()
-        self._size, self._earlier_heartbeat = 0, None
+        self._size, self._earlier_heartbeat, self._earlier_unwaited = 0, None, None
         return None if last_line is None else (last_line, self._folder.snapshot())
 
     def forget(self) -> None:
@@ -82,6 +94,13 @@ class TraceWindow:
 
     def _drop(self, first_line: int, text: bytes) -> None:
         self._size -= len(text)
+        # Work that no wait has covered matters however long ago it was queued.
+        last_wait = text.rfind(b"[HRR sync done]")
+        last_wait = max(last_wait, text.rfind(b"' OK", last_wait + 1))
+        if last_wait >= 0:
+            self._earlier_unwaited = None
+        if found := linear(_UNWAITED_API.encode()).search(text, last_wait + 1):
+            self._earlier_unwaited = found[0][:80].decode()
         # Heartbeats are sparse, so the last one may be older than the window.
         if text.rfind(_HEARTBEAT) >= 0:
             self._earlier_heartbeat = (first_line, text)
@@ -188,16 +207,16 @@ class _Folder:
         elif last and last.api in _HOST_WAITS:
             self._trace.unwaited.clear()
         self._trace.event, self._trace.event_finished = TracedEvent(line, index, api), False
-        if api.startswith("hipGraphLaunch") or ("Async" in api and "Mem" in api):
-            self._note_unwaited(api)
+        if linear(_UNWAITED_API).match(api):
+            self.note_unwaited(api)
 
     def _threaded_event(self, _found: Match[str], _line: Evidence) -> None:
         self._trace.multi_threaded = True
 
     def _graph_launch(self, _found: Match[str], _line: Evidence) -> None:
-        self._note_unwaited("hipGraphLaunch")
+        self.note_unwaited("hipGraphLaunch")
 
-    def _note_unwaited(self, api: str) -> None:
+    def note_unwaited(self, api: str) -> None:
         if api not in self._trace.unwaited:
             self._trace.unwaited.append(api)
 

@@ -1,7 +1,7 @@
 """Readers for the runtime's fault reports, which wrap, span lines and hold any kernel name."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from triage.logs.patterns.pattern import Values, groups_of
 from triage.logs.regex import linear
@@ -65,10 +65,13 @@ def read_bracket(values: Values, below: Iterator[str]) -> Values:
     return values | _bracket_fields(rest)
 
 
+def read_queue_abort(values: Values, below: Iterator[str]) -> Values | None:
+    rest = _with_whole_status(values.pop("rest", "") + values.pop("start_lost", ""), below)
+    return read_queue_error(values | {"rest": rest}, iter(())) if "borting" in rest else None
+
+
 def read_queue_error(values: Values, below: Iterator[str]) -> Values:
-    rest = values.pop("rest", "")
-    if not linear(r"HSA_STATUS_ERROR\w*(?::|\s)|status: 0x").search(rest + " " * (not rest)):
-        rest = _rejoined_status(rest, next(below, ""))
+    rest = _with_whole_status(values.pop("rest", ""), below)
     status = linear(r"HSA_STATUS_ERROR_?(\w*)").search(rest)
     code = linear(r"(?i)(?:status|code): (0x[0-9a-f]+)").search(rest)
     name = status[1] if status else _STATUS_CODES.get(code[1].lower() if code else "", "")
@@ -147,10 +150,16 @@ def _kernel_field(name: str) -> Values:
     return {"cut_kernel" if "..." in name or "\u2026" in name else "kernel": name}
 
 
-def _rejoined_status(rest: str, next_line: str) -> str:
-    """Join a wrapped status, but not a whole one with the unrelated line below it."""
-    joined = rest + next_line
-    return joined if linear(r"HSA_STATUS_ERROR[A-Z_]*: ").search(joined) else rest
+def _with_whole_status(rest: str, below: Iterator[str]) -> str:
+    """Join a wrapped status, but not a whole one with the unrelated lines below it."""
+    joined = rest
+    for line in chain([""], islice(below, _WRAPPED_LINES)):
+        if line and "HSA_STATUS_ERROR" in joined and not linear(r"[A-Z_]*: ").match(line):
+            break
+        joined += line
+        if linear(r"HSA_STATUS_ERROR[A-Z_]*:|status: 0x").search(joined):
+            return joined
+    return rest
 
 
 def _first_match(expression: str, lines: Iterator[str], most: int) -> Values:

@@ -41,10 +41,11 @@ FAULTS = (
     ),
     Pattern(
         Printer.HIP,
-        "borting with ",
-        r"(?:Queue (?P<queue>\w+)|callbackQueue) [aA]borting with (?P<rest>(?:error|status).*)",
+        ("Callback: Queue", "callbackQueue", "borting with error"),
+        r"(?:Callback: Queue (?P<queue>\w+)|callbackQueue)(?P<rest>.*)"
+        r"|(?P<start_lost>[aA]borting with error ?: HSA_STATUS.*)",
         Sign.QUEUE_ABORT,
-        read=gpu_reports.read_queue_error,
+        read=gpu_reports.read_queue_abort,
     ),
     Pattern(
         Printer.ROCR,

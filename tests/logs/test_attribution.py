@@ -1,0 +1,223 @@
+"""When a kernel is named, and when it is only suspected."""
+
+import pytest
+
+from tests.support.builder import D2D, Builder
+from tests.support.logs import (
+    ILLEGAL,
+    bracket,
+    fatal,
+    fault,
+    finding_of,
+    finished,
+    info_text,
+    launched,
+    notes_of,
+    queue_abort,
+    summary,
+    suspects_of,
+    waiting,
+)
+
+LONG = "_ZN2at6native" + "x" * 200
+CUT = f"{LONG[:96]}...{LONG[-21:]}"
+SERIALIZED = "+ AMD_SERIALIZE_KERNEL=3 ./app"
+WAVE = (
+    "wave_{}: pc=0x10 (kernel_code_entry=0x8 <{}>, kernargs=0x9) (stopped, reason: "
+    "MEMORY_VIOLATION)"
+)
+ASAN = "==1==ERROR: AddressSanitizer: heap-buffer-overflow on amdgpu device 0 at pc 0x1"
+DUMP = "Kernel Name: {}\nVGPU=0x1 SWq=0x2"
+
+
+def shader(name, thread=1):
+    return f":3:rocvirtual.cpp :1: 9 us: [pid:1 tid:0x{thread}] ShaderName : {name}"
+
+
+def named(finding):
+    return finding["kernel_name"], finding["attribution"]
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ([bracket("k"), bracket("k"), fault()], ("k", "runtime")),
+        ([bracket("<not identified>"), bracket("k")], ("k", "runtime")),
+        ([DUMP.format("_Z1kv"), queue_abort("EXCEPTION", "k()")], ("k()", "runtime")),
+        (
+            [WAVE.format(1, "k<int>(int*)"), "Disassembly for function callee:"],
+            ("k<int>(int*)", "runtime"),
+        ),
+        ([waiting(4, "innocent"), bracket("in_graph")], ("in_graph", "runtime")),
+        ([finished(2, "a"), waiting(4, "b", 2), fault()], ("b", "synchronized")),
+        (
+            [waiting(4, "k"), f"[HRR] GPU error after 'k': {ILLEGAL}", fatal(ILLEGAL)],
+            ("k", "synchronized"),
+        ),
+        ([SERIALIZED, shader("a"), shader("b"), fault()], ("b", "synchronized")),
+        (["HIP_LAUNCH_BLOCKING=1", shader("b"), fault()], ("b", "synchronized")),
+    ],
+)
+def test_a_kernel_is_named(log, expected):
+    assert named(finding_of(log)) == expected
+
+
+@pytest.mark.parametrize(
+    ("log", "suspects"),
+    [
+        ([bracket("<unknown>")], []),
+        ([bracket("a"), bracket("b"), fault()], ["a", "b"]),
+        (
+            [waiting(4, "a"), DUMP.format("a"), DUMP.format("b"), queue_abort("EXCEPTION")],
+            ["a", "b"],
+        ),
+        ([WAVE.format(1, "a"), WAVE.format(2, "b")], ["a", "b"]),
+        ([fault("0x1000", 2), DUMP.format("a"), fault("0x2000", 3)], ["a"]),
+        ([ASAN, "  #0 0x1 in helper() at a.cpp:1", "  #1 0x2 in outer() at a.cpp:9"], ["outer()"]),
+        ([DUMP.format("a"), "Segmentation fault"], []),
+        (["Kernel Name: profiled", *["noise"] * 50, fault()], []),
+        ([finished(2, "done"), fault()], []),
+        ([waiting(4, CUT), fault()], [CUT]),
+        ([waiting(4, "k"), "[triage] replay killed by signal 11"], []),
+        ([waiting(4, "k"), fault(reason="DRAM ECC failure")], []),
+        (
+            [waiting(4, "k"), "HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang"],
+            ["k"],
+        ),
+        (["[HRR] Mode    : multi-threaded", waiting(4, "k"), fault()], ["k"]),
+        (["[HRR] T5 [0] hipMalloc", waiting(4, "k"), fault()], ["k"]),
+        (["[HRR] Event 3: hipGraphLaunch", waiting(4, "k"), fault()], ["k"]),
+        (["[HRR] Event 3: hipMemsetAsync", waiting(4, "k"), fault()], ["k"]),
+        ([launched(1, "captured"), waiting(9, "k", 2), fault()], ["k"]),
+        ([f"[HRR] Kernel 'k' launch error: {ILLEGAL}", fatal(ILLEGAL)], []),
+        (["[HRR] GPU error after 'k': 900 (operation not permitted when stream is capturing)"], []),
+        ([shader("k"), fault()], ["k"]),
+        (["For debugging consider passing AMD_SERIALIZE_KERNEL=3", shader("k"), fault()], ["k"]),
+        (["AMD_SERIALIZE_KERNEL=1", shader("k"), fault()], ["k"]),
+        ([SERIALIZED, shader("a", 1), shader("b", 2), fault()], ["b"]),
+        (
+            [
+                SERIALIZED,
+                shader("k"),
+                ":3:a.cpp :1: 9 us: hipLaunchKernel: Returned hipSuccess :",
+                fault(),
+            ],
+            [],
+        ),
+        ([waiting(4, "first_run"), "[triage] replay exit=1", fault()], []),
+    ],
+)
+def test_no_kernel_is_named(log, suspects):
+    finding = finding_of(log)
+
+    assert (named(finding), suspects_of(finding)) == ((None, None), suspects)
+
+
+def test_each_run_has_its_own_trace():
+    run = [finished(1, "a"), waiting(2, "{}", 2), fault("{}")]
+    log = (
+        "\n".join(run).format("b", "b", "0x1000") + "\n" + "\n".join(run).format("b", "b", "0x2000")
+    )
+
+    finding = finding_of(log)
+
+    assert (finding["kernel_name"], len(finding["failures"])) == ("b", 2)
+
+
+def test_the_only_kernel_is_named_for_a_gpu_failure_only():
+    info = info_text("only")
+
+    assert named(finding_of([fault()], info=info)) == ("only", "sole_kernel")
+    for log in (
+        [summary()],
+        ["Segmentation fault"],
+        [fatal("2 (out of memory)")],
+        [finished(1, "only"), fault()],
+    ):
+        assert named(finding_of(log, info=info)) == (None, None)
+
+
+def test_info_that_hides_launches_proves_no_sole_kernel():
+    info = info_text("only", apis=("hipLaunchCooperativeKernel", "hipModuleLaunchKernel"))
+
+    assert named(finding_of([fault()], info=info)) == (None, None)
+
+
+def test_an_aten_fault_keeps_its_class_and_gains_a_caveat_until_the_original_agrees():
+    replay = [waiting(4, "_ZN2at6native4fillEPf"), fault()]
+
+    alone = finding_of(replay)
+    confirmed = finding_of(replay, original=[bracket("at::native::fill(float*)")])
+
+    assert alone["fault_class"] == "illegal_memory_access"
+    assert "ATen" in notes_of(alone)
+    assert confirmed["reproduced"] is True
+    assert "ATen" not in notes_of(confirmed)
+
+
+def test_a_cut_name_is_recovered_from_the_archive_by_seq(tmp_path):
+    calls = Builder()
+    calls.launch(LONG[:150] + "y" + LONG[151:])
+    seq = calls.launch(LONG)
+
+    finding = finding_of([waiting(seq, CUT), fault()], archive=calls.write(tmp_path))
+
+    assert named(finding) == (LONG, "synchronized")
+
+
+def test_another_archives_launch_is_not_taken_for_the_logs(tmp_path):
+    calls = Builder()
+    calls.launch("a")
+    seq = calls.launch("b")
+
+    finding = finding_of([waiting(seq, "c"), fault()], archive=calls.write(tmp_path))
+
+    assert named(finding) == (None, None)
+    assert "not the launch that the log shows" in notes_of(finding)
+
+
+def test_event_indexes_count_from_the_archives_first_id(tmp_path):
+    calls = Builder()
+    calls.seq = 500
+    calls.launch("a")
+    calls.launch("b")
+    log = [
+        "[HRR] Event 0: hipModuleLaunchKernel",
+        "[HRR] Kernel 'a' OK",
+        "[HRR] Event 1: hipModuleLaunchKernel",
+        fault(),
+    ]
+
+    finding = finding_of(log, archive=calls.write(tmp_path))
+
+    assert (*named(finding), finding["failing_event_seq"]) == ("b", "synchronized", 501)
+
+
+@pytest.mark.parametrize("is_waited_for", [False, True])
+def test_an_asynchronous_copy_shields_the_launch_until_it_is_waited_for(tmp_path, is_waited_for):
+    calls = Builder()
+    stream, buffer = calls.stream(0x50), calls.malloc()
+    calls.launch("a")
+    calls.copy(buffer, buffer + 64, 8, D2D, stream=stream)
+    if is_waited_for:
+        calls.sync(stream)
+    seq = calls.launch("b")
+
+    finding = finding_of([waiting(seq, "b"), fault()], archive=calls.write(tmp_path))
+
+    assert finding["kernel_name"] == ("b" if is_waited_for else None)
+
+
+def test_a_wait_on_one_device_does_not_clear_a_graph_on_another(tmp_path):
+    calls = Builder()
+    stream = calls.stream(0x50)
+    calls.begin_capture(stream)
+    calls.launch("in_graph", stream=stream)
+    calls.graph_launch(calls.end_capture(stream), stream)
+    calls.set_device(1)
+    calls.launch("a")
+    seq = calls.launch("b")
+
+    finding = finding_of([waiting(seq, "b"), fault()], archive=calls.write(tmp_path))
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, ["b", "in_graph"])

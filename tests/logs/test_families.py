@@ -1,0 +1,220 @@
+"""One line, or a few, of each family of messages."""
+
+import pytest
+
+from tests.support.logs import ADDRESS, bracket, fatal, fault, finding_of, notes_of, queue_abort
+
+DRIVER = "[ 12.5] amdgpu 0000:03:00.0: amdgpu: "
+FAMILIES = {
+    "illegal_memory_access": [
+        fault(reason="Execute access to a page marked NX"),
+        fault(reason="Host access only"),
+        "Memory access fault by GPU node-1 on address 0x4000. Reason: Page not present",
+        "[GPU Memory Error] Addr: 0x7000 Reason: Page not present or supervisor privilege.",
+        "OFFLOAD ERROR: memory access fault by GPU 1 (agent 0x5) at virtual address "
+        "0x7000. Reasons: Unknown (0)",
+        "AMDGPU fatal error 1: Received error in queue 0x7f: HSA_STATUS_ERROR_MEMORY_FAULT: Agent",
+        "Queue error - HSA_STATUS_ERROR_MEMORY_FAULT",
+        ":0:rocdevice.cpp :2180: 1 us: Device::callbackQueue aborting with status: 0x29",
+        "Queue at 0x7f00 inactivated due to async "
+        "error:\n\tHSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: The",
+        "System event (HSA_AMD_GPU_MEMORY_FAULT_EVENT: page not present)\nFaulting page: 0x7000",
+        "RuntimeError: HIP error: hipErrorIllegalAddress",
+        "!!! Exception during processing !!! HIP error: an illegal memory access was encountered",
+        "x.py:3: UserWarning: HIP warning: an illegal memory access was encountered (Triggered",
+        "RuntimeError: Triton Error [HIP]:  Code: 700, Messsage: an illegal memory "
+        "access was encountered",
+        "Illegal address in hipStreamSynchronize(hip_stream_) (queue.cpp:178)",
+        "XlaRuntimeError: INTERNAL: Failed to complete all kernels: hipError_t(700)",
+        "error: 'an illegal memory access was encountered'(700) at main.cpp:12",
+        DRIVER + "GPU fault detected: 146 0x0c80440c",
+        DRIVER + "VM fault (0x0c, vmid 8, pasid 32769) at page 1052, read from 'TC1'",
+        "[HRR] hipStreamSynchronize error 700 (an illegal memory access was encountered)",
+    ],
+    "read_only_page_fault": [
+        "System event (HSA_AMD_GPU_MEMORY_FAULT_EVENT: write access to a read-only page)",
+        f"{bracket('k')}\n{fault(reason='Write access to a read-only page')}",
+    ],
+    "hang": [
+        fault(reason="Generic hang recovery"),
+        "RuntimeError: HIP error: the launch timed out and was terminated",
+        DRIVER + "MES failed to respond to msg=REMOVE_QUEUE",
+        DRIVER + "MES failed to response msg=3",
+        DRIVER + "ring comp_1.0.0 timeout, signaled seq=5, emitted seq=7",
+        "[2025-09-09 02:30:21 TP2] Watchdog timeout "
+        "(self.watchdog_timeout=300)\nReceived sigquit\nKilled",
+        "Scheduler watchdog timeout (self.watchdog_timeout=300, self.soft=False)",
+        "Timeout (0:25:00)!",
+        "3/9 Test #3: gemm ....***Timeout 1500.02 sec",
+        "slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO "
+        "TIME LIMIT ***",
+        "[HRR][WATCHDOG] GPU sync did not complete within 500 ms at: end-of-pass device "
+        "synchronize",
+    ],
+    "replay_aborted": [
+        *(
+            queue_abort(s)
+            for s in ("INVALID_ALLOCATION", "INVALID_PACKET_FORMAT", "OUT_OF_REGISTERS")
+        ),
+        "1 us: 7: [tid:0x7f] Device::callbackQueue aborting with error : "
+        "HSA_STATUS_ERROR: A generic error",
+        "Device::callbackQueue aborting with status: 0x100f",
+        "wave_3: pc=0x10 (stopped, reason: ILLEGAL_INSTRUCTION)",
+    ],
+    "device_assert": ["RuntimeError: HIP error: device-side assert triggered"],
+    "replay_oom": [
+        "torch.cuda.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB",
+        "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.",
+        "allocating 9 MiB on device 0: cudaMalloc failed: out of memory\nllama: failed "
+        "to load model",
+        "System is out of GPU memory",
+        "Memory cgroup out of memory: Killed process 7 (python) total-vm:1kB",
+        "vllm.service: Failed with result 'oom-kill'.",
+        "slurmstepd: error: Detected 1 oom_kill event in StepId=4.0.",
+        "      Reason:       OOMKilled",
+        "Hip error: 'out of memory'(2) at hipblaslt.cpp:135",
+    ],
+    "replay_fatal_api": [
+        "RuntimeError: HIP error: invalid configuration argument",
+        "RuntimeError: HIP error: a text that no table has",
+        "RuntimeError: Triton Error [HIP]:  Code: 1, Messsage: invalid argument",
+        "terminate called\n  what():  HIP error: too many resources requested for launch",
+        "[HRR] Kernel 'k' not found in any loaded module\n" + fatal("500 (named symbol not found)"),
+        "[HRR] hipDeviceSynchronize error 719 (unspecified launch failure)",
+    ],
+    "arch_mismatch": [
+        "CUDA error 98 at ggml-cuda.cu:6246: invalid device function",
+        '"hipErrorNoBinaryForGpu: Unable to find code object for all current devices!"\nAborted',
+        "fattn.cuh:7: ERROR: HIP kernel flash has no device code compatible with HIP arch 1300.\n"
+        + queue_abort("EXCEPTION"),
+        "rocBLAS error: Cannot read /x/TensileLibrary.dat: No such file or directory",
+        "[HRR] Failed to load code object ab12: 209 (no kernel image is available for execution)\n"
+        "[HRR] Fatal: failed to pre-load code object ab12 — aborting",
+    ],
+    "library_mismatch": [
+        "app: /lib/libamdhip64.so: version `hip_6.0' not found (required by app)",
+        "ImportError: /x/libtorch_hip.so: undefined symbol: ncclCommSplit",
+        "OSError: libMIOpen.so.1: cannot open shared object file: No such file or directory",
+        ":1:comgrctx.cpp :50: 1 us: Failed to load COMGR library.",
+        "rocBLAS error: Cannot read /x/TensileLibrary.dat: Illegal seek for GPU arch : gfx90a\n"
+        " List of available TensileLibrary Files : \nAborted",
+    ],
+    "no_device": [
+        "\x1b[31mROCk module is NOT loaded, possibly no GPU devices\x1b[0m",
+        "Unable to open /dev/kfd read-write: Permission denied",
+        "[HRR] HIP error 100 (no ROCm-capable device is detected) at hrr_playback.cpp:12",
+        "[HRR] [replay] FATAL: GPU error after sync: 700 (an illegal memory access was "
+        "encountered)",
+    ],
+    "hardware_error": [
+        fault(reason="SRAM ECC failure"),
+        "HW Exception by GPU node-3 (Agent handle: 0x1) reason :ECC",
+        "RuntimeError: HIP error: uncorrectable ECC error encountered",
+        DRIVER + "2 new uncorrectable hardware errors detected in umc block",
+    ],
+    "host_sanitizer": ["SUMMARY: AddressSanitizer: heap-buffer-overflow a.cc:3 in main"],
+    "replay_crashed": [
+        "Bus error",
+        "Killed",
+        "./go.sh: line 4:  812 Killed                  python train.py",
+        "Fatal Python error: Segmentation fault",
+        "*** SIGABRT received at time=1 on cpu 3 ***",
+        "srun: error: n1: task 3: Aborted",
+        "E0902 api.py:874] failed (exitcode: -11) local_rank: 0",
+        "[ 9.1] python[812]: segfault at 0 ip 0000 sp 0000 error 4 in libamdhip64.so",
+    ],
+    "archive_damaged": [
+        "[HRR] Bad magic 0x1 (expected 0x52524845)",
+        "[HRR] events.bin too short (missing file header)",
+        "[HRR] Truncated event payload (expected 80 bytes)",
+        "[HRR] H2D blob ab12 not found\n" + fatal("1 (invalid argument)", "hipMemcpy"),
+    ],
+    "nan_inf_divergence": [
+        (
+            "[HRR] hipMemcpyDtoH D2H validate FAIL: 64 bytes, first diff at byte 3 (got 0x01 "
+            "expected 0x02)"
+        ),
+        "[HRR] DtoH D2H FAIL seq=4 (exact): 8 bytes, 1/8 bytes differ, first@0 (got 0x01 exp 0x02)",
+    ],
+    "unknown": [
+        (
+            "Memory critical error by agent node-0 (Agent handle: 0x1) on address 0x7000. "
+            "Reason: Memory in use."
+        ),
+        "GPU core dump failed\nFailed to create GPU coredump: File exists",
+        "VGPU(0x1) hang analysis:\n\tDispatch Header = 0xb02",
+        "Compile with `TORCH_USE_HIP_DSA` to enable device-side assertions.",
+        ":3:hip_memory.cpp :1: 1 us: hipMalloc: Returned hipErrorOutOfMemory :",
+        "E rocm_driver.cc:700] failed to allocate 7.36G (79 bytes) from device: "
+        "HIP_ERROR_OutOfMemory",
+        "cudaMalloc failed: out of memory\nusing a smaller buffer",
+        "OutOfResources: out of resource: shared memory, Required: 9, Hardware limit: 6",
+        "server_args=ServerArgs(watchdog_timeout=300)",
+        '    raise RuntimeError("No HIP GPUs are available")',
+        '    if "HIP error: out of memory" in str(error):',
+        "+ grep 'Memory access fault by GPU' run.log",
+        "warning: libnuma.so: cannot open shared object file: No such file or directory",
+        "rocblaslt error: Could not load /x/TensileLibrary_lazy_gfx90a.dat",
+        DRIVER + "0 uncorrectable hardware errors detected in gfx block",
+        DRIVER + "3 correctable hardware errors detected in umc block",
+        "UBSAN: array-index-out-of-bounds in /drivers/gpu/drm/amd/x.c:1:2\nCall Trace:",
+        "==7==ERROR: LeakSanitizer: detected memory leaks\nSUMMARY: AddressSanitizer: 8 "
+        "byte(s) leaked",
+        "wave_1: pc=0x10 (stopped, reason: DEBUG_TRAP)\nDisassembly for function healthy:",
+        "test_gemm PASSED\nloss = nan\nAssertionError: Tensor-likes are not close!",
+        "Aborted request 42.\nJob status: Aborted\nregistered handler for SIGSEGV, SIGABRT",
+        '"OOMKilled": false,',
+        "RuntimeError: CUDA error: an illegal memory access was encountered\nSearch for "
+        "`cudaErrorIllegalAddress' in",
+        "[HRR] Version mismatch in /a/regions/pytorch.hrrr: file=2 reader=1",
+        "[HRR] Truncated event payload (expected 80 bytes) at tail",
+        "[HRR] hipMalloc: returned 2 (out of memory) at replay, which is what it "
+        "returned at capture — fine",
+        f'[HRR launch] seq=1 kernel=1 name="{fault()}"',
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("fault_class", "log"), [(name, log) for name, logs in FAMILIES.items() for log in logs]
+)
+def test_message_gives_its_class(fault_class, log):
+    assert finding_of(f"starting\n{log}\n")["fault_class"] == fault_class
+
+
+@pytest.mark.parametrize(
+    ("log", "address"),
+    [
+        (fault(f"{ADDRESS}(may not be exact address)"), ADDRESS),
+        (fault("00007F3000200000"), ADDRESS),
+        (fault("0x7f30...000"), None),
+        (bracket("k", "0x0"), "0x0"),
+        (queue_abort("MEMORY_APERTURE_VIOLATION"), None),
+        (f"{DRIVER}  in page starting at address 0x00007f3000200000 from client 10", ADDRESS),
+        ("==1==ERROR: AddressSanitizer: heap-use-after-free on address 0x602000 at pc 0x1", None),
+    ],
+)
+def test_only_a_whole_gpu_address_is_the_fault_address(log, address):
+    assert finding_of(log)["fault_address"] == address
+
+
+def test_runtime_ubsan_reports_are_noted_once_for_each_site_with_their_library():
+    site = (
+        "/src/hsa-runtime/core/runtime/amd_cpu_agent.cpp:160:27: runtime error: call to function f"
+    )
+    library = "(/opt/rocm/lib/libhsa-runtime64.so.1+0x4f76a8): note: f defined here"
+    other = "/src/hsa-runtime/core/runtime/hsa.cpp:1077:30: runtime error: load of value 40961"
+
+    finding = finding_of([site, library, other, site, library, other, fault()])
+
+    assert (finding["fault_class"], finding["kernel_name"]) == ("illegal_memory_access", None)
+    assert notes_of(finding).count("amd_cpu_agent.cpp:160 in /opt/rocm/lib/libhsa-runtime64") == 1
+    assert notes_of(finding).count("hsa.cpp:1077 in libhsa-runtime64") == 1
+
+
+def test_a_root_info_table_lists_the_processes():
+    table = "  PID  Parent PID   Complete   Events  Blobs  Path\n  ---  ---\n"
+    finding = finding_of(info=table + "  7  0  yes  412  6  ./pid-7\n  9  7  NO  0  0  ./pid-9\n")
+
+    rows = [(row["process"], row["complete"], row["events"]) for row in finding["processes"]]
+    assert rows == [("pid-7", True, 412), ("pid-9", False, 0)]

@@ -1,0 +1,113 @@
+"""Which message wins, within a run, between runs and between files."""
+
+import pytest
+
+from tests.support.logs import (
+    ABORTED,
+    ADDRESS,
+    ILLEGAL,
+    bracket,
+    fatal,
+    fault,
+    finding_of,
+    notes_of,
+    queue_abort,
+    summary,
+    verdict_of,
+)
+
+RAS = "amdgpu: uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"
+RESET = "HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang"
+COLLECTIVE = "[rank1]: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)"
+OOM = "[rank0]: torch.OutOfMemoryError: HIP out of memory. Tried to allocate 1 GiB"
+ASSERT = "k.hip:5: void k(): Device-side assertion `i < n' failed."
+DIFFERS = "[HRR] kernarg D2H FAIL seq=4: 8 bytes, 1/8 bytes differ (12.5%)"
+DRIVER_FAULT = "amdgpu:   in page starting at address 0x00007f3000200000 from client 10"
+
+
+@pytest.mark.parametrize(
+    ("log", "classes"),
+    [
+        ([RESET, RAS], ["hardware_error"]),
+        ([RAS, fault()], ["hardware_error"]),
+        ([RESET, fault()], ["illegal_memory_access"]),
+        ([COLLECTIVE, fault()], ["illegal_memory_access"]),
+        ([queue_abort("EXCEPTION"), ASSERT], ["device_assert"]),
+        (["HIP error: unspecified launch failure", queue_abort("EXCEPTION")], ["replay_aborted"]),
+        ([queue_abort("EXCEPTION"), f"HIP error: {ILLEGAL}"], ["replay_aborted"]),
+        ([OOM, "Aborted (core dumped)", COLLECTIVE], ["replay_oom"]),
+        ([OOM, "[rank0]: RuntimeError: HIP error: invalid argument"], ["replay_oom"]),
+        ([DIFFERS, fault()], ["illegal_memory_access"]),
+        ([DIFFERS, summary(1, 1, verdict="FAIL")], ["nan_inf_divergence"]),
+        ([summary(1, 1, verdict="FAIL"), DIFFERS], ["nan_inf_divergence"]),
+        ([fault(), "training finished", "exited with code 0"], ["illegal_memory_access"]),
+        ([fault(), ABORTED, fault(), ABORTED], ["illegal_memory_access"] * 2),
+    ],
+)
+def test_a_cause_absorbs_its_consequences(log, classes):
+    finding = finding_of(log)
+
+    assert [failure["fault_class"] for failure in finding["failures"]] == classes
+    assert finding["fault_class"] == classes[0]
+
+
+def test_the_earliest_workload_failure_leads_a_set_up_failure_before_it():
+    finding = finding_of(["[HRR] No GPU devices found", fault(), ABORTED, queue_abort("EXCEPTION")])
+
+    assert finding["fault_class"] == "illegal_memory_access"
+    assert len(finding["failures"]) == 3
+
+
+def test_with_no_workload_failure_the_last_run_leads():
+    log = [summary(), fatal("2 (out of memory)", "hipMalloc")]
+
+    assert finding_of(log)["fault_class"] == "replay_oom"
+    assert finding_of(log[::-1])["fault_class"] == "replay_pass"
+
+
+def test_stdout_that_arrives_after_the_error_belongs_to_the_same_run():
+    aborted = "[HRR] Replay aborted due to fatal HIP error — exiting"
+    banner = "[HRR] Archive : 77 events, 5 kernels, 1 blobs, 1 code objects"
+
+    finding = finding_of([fatal("1 (invalid argument)"), aborted, banner])
+
+    assert (finding["archive_events"], len(finding["failures"])) == (77, 1)
+
+
+def test_a_crash_in_teardown_leaves_the_pass_with_a_caveat():
+    finding = finding_of([summary(), "[triage] replay killed by signal 11"])
+
+    assert finding["outcome"] == "PASS"
+    assert "did not exit cleanly" in notes_of(finding)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("logs", "fault_class"),
+    [
+        (([RESET], [RAS]), "hardware_error"),
+        (([RESET], [DRIVER_FAULT]), "illegal_memory_access"),
+        (([COLLECTIVE], ["Out of memory: Killed process 7 (python)"]), "replay_oom"),
+        ((["Segmentation fault"], [summary()]), "replay_pass"),
+    ],
+)
+def test_a_cause_in_another_file_wins_in_either_order(logs, fault_class, order):
+    assert finding_of(*logs[::order])["fault_class"] == fault_class
+
+
+def test_one_fault_in_two_files_is_one_failure():
+    finding = finding_of([DRIVER_FAULT], [fault(reason="Write access to a read-only page")])
+
+    assert verdict_of(finding) == ("MAF", "read_only_page_fault", None, ADDRESS)
+    assert len(finding["failures"]) == 1
+
+
+def test_signatures_ignore_addresses_hosts_and_spelling_but_not_kernels():
+    first = finding_of([bracket("_Z6gatherPf", "0x1000")])["signature"]
+    second = finding_of([bracket("gather(float*)", "0x9000", gpu=3).replace("rack7", "n2")])[
+        "signature"
+    ]
+    other = finding_of([bracket("gather(int*)")])["signature"]
+
+    assert first == second != other
+    assert finding_of([summary()])["signature"] is None
