@@ -17,7 +17,8 @@ ENGINES = ("docker", "podman", "apptainer")
 
 _VLLM_LIBRARIES = "/opt/python/lib/python3.13/site-packages/_rocm_sdk_core/lib"
 # The image's own entry point may be a server, and ROCm is often missing from its PATH.
-_START = ("-c", 'PATH="$PATH:/opt/rocm/bin"; exec "$@"', "sh")
+# --ulimit would replace all of the limits that podman is configured with, not just this one.
+_START = ("-c", 'ulimit -c 0; PATH="$PATH:/opt/rocm/bin"; exec "$@"', "sh")
 
 _Mounts = dict[str, Path]
 """Host paths by their place in the container. All are read-only."""
@@ -76,7 +77,7 @@ class ContainerSite:
         name = f"hrr-triage-{uuid.uuid4().hex[:12]}"
         # As process 1, playback would ignore SIGTERM, and its abort would look like SIGSEGV.
         command = [self.engine, "run", "--rm", "--init", "--name", name, "--network", "none"]
-        command += ["--ulimit", "core=0:0", "--security-opt", "no-new-privileges"]
+        command += ["--security-opt", "no-new-privileges"]
         command += self._identity(devices)
         for device in devices:
             command += ["--device", str(device)]

@@ -93,8 +93,8 @@ def probe(site: Site) -> Playback:
     return Playback(site, flags, _format_version(site, flags), None)
 
 
-def choose_playback(sites: Iterable[Site], format_version: int | None) -> list[Playback]:
-    """Those that were probed, the fittest first. Probing stops at one that reads the format."""
+def choose_playback(sites: Iterable[Site], format_version: int | None) -> Playback | None:
+    """The first that reads the format; else one that may; else one that cannot."""
     probed, errors = [], []
     for site in sites:
         try:
@@ -103,11 +103,13 @@ def choose_playback(sites: Iterable[Site], format_version: int | None) -> list[P
             errors.append(error)
             continue
         if playback.flags and playback.format_version == format_version:
-            return [playback]
+            return playback
         probed.append(playback)
     if errors and not probed:
         raise errors[0]
-    return sorted(probed, key=lambda p: (p.format_version is not None, p.failure is not None))
+    return min(
+        probed, key=lambda p: (p.format_version is not None, p.failure is not None), default=None
+    )
 
 
 def _format_version(site: Site, flags: frozenset[str]) -> int | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from playback_wrapper.container import container_site
+from playback_wrapper.errors import HostError
 from playback_wrapper.gpus import masks
 from playback_wrapper.gpus.choice import by_room
 from playback_wrapper.gpus.gpu import Gpu
@@ -33,6 +34,8 @@ class Setup:
     candidates: list[Gpu] = field(default_factory=list)
     """Best first."""
     gpu_count: int = 1
+    fixed_mask: str | None = None
+    """HIP_VISIBLE_DEVICES, when it does not follow from a choice among the candidates."""
     synchronize: bool = True
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,7 +62,12 @@ def set_up(
     mode = effective_mode(options, environ)
     setup = Setup(obstacles=damage_in(capture), synchronize=options.synchronize)
     sites = _sites(mode, options, environ)
-    setup.playback = next(iter(choose_playback(sites, process.version)), None)
+    try:
+        setup.playback = choose_playback(sites, process.version)
+    except HostError as error:
+        if mode:
+            raise
+        setup.notes.append(str(error))
     setup.notes += filter(None, [None if options.playbacks else ignored_override(environ)])
     if options.mode is None:
         setup.why_not = "--no-replay was given"
@@ -145,6 +153,10 @@ def _check_host(
         preflight.check_libraries(site)
     setup.candidates = preflight.candidates
     setup.gpu_count = len(preflight.candidates) if options.gpu else preflight.gpus_to_expose
+    setup.fixed_mask = options.gpu
+    if not options.gpu and not inventory.installed and masks.is_repeated_by_scheduler(environ):
+        granted = environ[masks.ROCR].split(",")
+        setup.fixed_mask = ",".join(map(str, range(len(granted))))
     setup.notes += [*inventory.notes, *preflight.notes]
     setup.warnings += preflight.warnings
     setup.obstacles += preflight.obstacles

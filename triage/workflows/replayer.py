@@ -103,7 +103,7 @@ def replaying(
         with lease(setup.candidates, setup.gpu_count, environ) as selection:
             if not (selection.shared and options.wait_for_gpu) or interrupt:
                 selection = replace(
-                    selection, visible_devices=options.gpu or selection.visible_devices
+                    selection, visible_devices=setup.fixed_mask or selection.visible_devices
                 )
                 for gpu in selection.gpus:
                     progress.say(f"Replaying on {gpu.describe()}")

@@ -1,0 +1,94 @@
+import signal
+
+import pytest
+
+from tests.support.commands import refusal, report, started, triage, wait_until, write_program
+from tests.support.libraries import application, rocm
+from tests.support.logs import fault
+
+
+@pytest.fixture
+def recording(archive, tmp_path):
+    """A program that leaves an archive where a capturing runtime would."""
+    return lambda body="": write_program(
+        tmp_path / "app", f'cp -r {archive} "$HIP_HRR_CAPTURE_OUTPUT"\n{body}'
+    )
+
+
+def test_a_crash_is_recorded_and_run_finds_its_log(recording, tmp_path):
+    app = recording(f"echo working; echo '{fault('0x7f2b00400000')}' >&2; kill -ABRT $$")
+
+    result = triage("capture", "-o", tmp_path / "new.hrr", "--", app, status=134)
+
+    assert result.stdout == "working\n"
+    assert "Memory access fault" in result.stderr
+    assert "in the clear" in " ".join(result.stderr.split())
+    assert report("run", tmp_path / "new.hrr")["fault_location"]["relation"] == "past_end"
+
+
+def test_json_has_stdout_to_itself_and_consent_is_never_given(recording, tmp_path):
+    found = report("capture", "-o", tmp_path / "new.hrr", "--", recording("env"), "--format", "x")
+
+    assert found["processes"] == [{"process": "pid-310", "events": 8, "complete": False}]
+    assert "HIP_HRR_CAPTURE_OUTPUT=" in (tmp_path / "new.hrr.log").read_text()
+    assert "CONSENT" not in (tmp_path / "new.hrr.log").read_text()
+
+
+def test_nothing_recorded_is_a_failure_with_the_runtimes_reason(tmp_path):
+    said = "[HRR capture] Capture disabled: read-only file system"
+
+    found = report("capture", "-o", tmp_path / "new", "--", "echo", said, status=1)
+
+    assert (found["recorded"], found["exit_status"]) == (False, 0)
+    assert "read-only file system" in found["notes"][0]
+
+
+def test_a_runtime_that_cannot_capture_gets_a_warning_and_still_runs(tmp_path):
+    folder = rocm(tmp_path / "rocm")
+    app = application(tmp_path / "app", folder)
+
+    result = triage(
+        "capture", "-o", tmp_path / "new", "--", app, env={"LD_LIBRARY_PATH": folder}, status=1
+    )
+
+    assert "cannot capture" in result.stderr.splitlines()[0] + result.stderr.splitlines()[1]
+    assert "[heap]" in result.stdout
+
+
+def test_a_used_folder_is_refused_and_an_earlier_log_is_kept(recording, tmp_path):
+    (tmp_path / "new.log").write_text("earlier")
+
+    triage("capture", "-o", tmp_path / "new", "--", recording("echo later"))
+
+    assert "in use" in refusal("capture", "-o", tmp_path / "new", "--", "true")
+    assert [(tmp_path / name).read_text() for name in ("new.log.1", "new.log")] == [
+        "earlier",
+        "later\n",
+    ]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_is_forwarded(recording, tmp_path, stop):
+    app = recording(
+        f"trap 'echo got it; exit 7' INT TERM HUP; touch {tmp_path}/ready; while :; do "
+        "sleep 0.1; done"
+    )
+    with started("capture", "-o", tmp_path / "new", "--", app) as process:
+        wait_until((tmp_path / "ready").exists)
+
+        process.send_signal(stop)
+
+        assert (process.communicate(timeout=60)[0], process.returncode) == ("got it\n", 7)
+
+
+def test_workers_that_outlive_their_launcher_are_waited_for(archive, tmp_path):
+    worker = f'(sleep 1; cp -r {archive} "$HIP_HRR_CAPTURE_OUTPUT") >/dev/null 2>&1 &'
+
+    assert report("capture", "-o", tmp_path / "new", "--", "sh", "-c", worker)["recorded"]
+
+
+def test_a_program_that_does_not_exist_leaves_nothing(tmp_path):
+    assert "not an executable" in refusal(
+        "capture", "-o", tmp_path / "new", "--", "no-such-program"
+    )
+    assert list(tmp_path.iterdir()) == []
