@@ -51,11 +51,12 @@ def read_rules(path: Path) -> list[Rule]:
 
 
 def _as_text(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        text = data.decode("cp1252", errors="replace")
+    # PyYAML refuses a tab even at the end of a line, where no one can see it.
+    return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))
 
 
 def _parse(path: Path, text: str) -> tuple[yaml.Node | None, Any]:

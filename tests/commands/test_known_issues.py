@@ -1,0 +1,73 @@
+import pytest
+
+from tests.support.commands import report
+from triage.errors import TriageError
+from triage.workflows.known_file import read_rules
+
+FILE = (
+    "issues:\n  - id: GATHER-1\n    title: Zeile für Zeile\n    fault_class: "
+    "illegal_memory_access\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "is_known"),
+    [
+        ("kernel: 'gath*'\n    arch: gfx942", True),
+        ("kernel: gather\n    arch: 'gfx9*'", True),
+        ("kernel: scale", False),
+        ("kernel: gather\n    arch: gfx1100", False),
+    ],
+)
+def test_every_condition_has_to_hold(archive, playback, tmp_path, conditions, is_known):
+    (tmp_path / "known.yaml").write_text(f"{FILE}    {conditions}\n")
+    options = playback(action="fault", kernel="gather").options
+
+    finding = report("run", archive, *options, "--known", tmp_path / "known.yaml")
+
+    assert (finding["known_issue"] is not None) == is_known
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        FILE.encode("utf-8-sig"),
+        FILE.encode("utf-16"),
+        FILE.encode("utf-16-le"),
+        FILE.encode("cp1252"),
+        FILE.replace("\n", "\r\n").encode(),
+        FILE.replace("\n", " \t\n").encode(),
+        f"# ours\n---\nversion: 1\n{FILE}...\n".encode(),
+        FILE.replace("  - id", "  - <<: {link: x}\n    id").encode(),
+    ],
+)
+def test_files_as_people_save_them_read_alike(tmp_path, data):
+    (tmp_path / "known.yaml").write_bytes(data)
+
+    (rule,) = read_rules(tmp_path / "known.yaml")
+
+    assert (rule.issue.id, rule.issue.title) == ("GATHER-1", "Zeile für Zeile")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        (FILE + "    kernal: x\n", 5, "kernal"),
+        (FILE + "  - id: B\n    fault_class: crash\n", 6, "'crash' is not one of"),
+        (FILE + "  - id: B\n", 5, "signature or a fault_class"),
+        (FILE + "    id: again\n", 5, "given twice"),
+        (FILE + "    kernel: *gather\n", 5, "alias"),
+        (FILE + "\tarch: x\n", 5, "cannot start any token"),
+        ("version: 2\n" + FILE, 1, "not one of"),
+        ("- id: A\n", 1, "mapping"),
+        ("issues: !!python/object/apply:os.getpid []\n", 1, "constructor"),
+        ("a: &a [*a, *a]\n", 1, "expands"),
+        ("[" * 5000, 1, "nested"),
+    ],
+    ids=range(11),
+)
+def test_a_mistake_is_reported_with_its_line(tmp_path, text, line, words):
+    (tmp_path / "known.yaml").write_text(text)
+
+    with pytest.raises(TriageError, match=f"known.yaml, line {line}: .*{words}"):
+        read_rules(tmp_path / "known.yaml")
