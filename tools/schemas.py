@@ -54,8 +54,8 @@ _KNOWN_ISSUE = {
     "additionalProperties": False,
     "properties": {
         "id": _TEXT,
-        "title": _TEXT,
-        "link": _TEXT,
+        "title": {"type": ["string", "null"]},
+        "link": {"type": ["string", "null"]},
         "signature": {"type": "string", "pattern": "^v[0-9]+:"},
         "fault_class": {"enum": [member.value for member in FaultClass if member.is_failure]},
         "kernel": _TEXT | {"description": "A pattern with * and ?, for any spelling of the name."},

@@ -42,6 +42,11 @@ def lease(candidates: list[Gpu], count: int, environ: Mapping[str, str]) -> Iter
         yield Selection(chosen, mask, environ.get("ROCR_VISIBLE_DEVICES"), shared)
 
 
+def is_leased(gpu: Gpu, environ: Mapping[str, str]) -> bool:
+    with contextlib.ExitStack() as locks:
+        return not _try_lock(gpu, environ, locks)
+
+
 def _try_lock(gpu: Gpu, environ: Mapping[str, str], locks: contextlib.ExitStack) -> bool:
     import fcntl
 

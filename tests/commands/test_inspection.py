@@ -178,7 +178,7 @@ def test_the_timeline_has_threads_streams_memory_and_problems_and_no_invented_sp
         "thread 310",
         "thread 99",
         "stream 0x50, GPU 0",
-        "stream null stream, GPU 0",
+        "stream null, GPU 0",
         "error",
     }
     assert {event["ph"] for event in events} == {"M", "I", "C"}

@@ -37,6 +37,7 @@ def test_every_condition_has_to_hold(archive, playback, tmp_path, conditions, is
         FILE.encode("cp1252"),
         FILE.replace("\n", "\r\n").encode(),
         FILE.replace("\n", " \t\n").encode(),
+        f"```yaml\n{FILE}    link:\n```\n".replace(" ", "\u00a0").encode(),
         f"# ours\n---\nversion: 1\n{FILE}...\n".encode(),
         FILE.replace("  - id", "  - <<: {link: x}\n    id").encode(),
     ],

@@ -20,6 +20,7 @@ FAMILIES = {
         "error:\n\tHSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: The",
         "System event (HSA_AMD_GPU_MEMORY_FAULT_EVENT: page not present)\nFaulting page: 0x7000",
         "RuntimeError: HIP error: hipErrorIllegalAddress",
+        "NCCL WARN Cuda failure 'an illegal memory access was encountered'",
         "!!! Exception during processing !!! HIP error: an illegal memory access was encountered",
         "x.py:3: UserWarning: HIP warning: an illegal memory access was encountered (Triggered",
         "RuntimeError: Triton Error [HIP]:  Code: 700, Messsage: an illegal memory "

@@ -50,6 +50,7 @@ FORMS = {
     "utf-16 appended to utf-8": b"plain line\n" * 500 + TEXT.encode("utf-16-le"),
     "utf-32": TEXT.encode("utf-32"),
     "invalid bytes": b"\xff\xc3(\x80\n" + TEXT.encode().replace(b"step", b"\xe9tape"),
+    "no-break spaces": TEXT.replace(" ", "\u00a0").encode(),
     "crlf": TEXT.replace("\n", "\r\n").encode(),
     "cr": TEXT.replace("\n", "\r").encode(),
     "one line": TEXT.replace("\n", " ").encode(),

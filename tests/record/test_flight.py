@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from tests.support.builder import D2D, D2H, HOST, Builder, pointer
-from tests.support.logs import finding_of, suspects_of
+from tests.support.logs import finding_of, summary, suspects_of
 
 A, B, EVENT = 0xA0, 0xB0, 0xE7
 
@@ -127,5 +127,18 @@ def test_a_graph_of_unknown_origin_is_a_nameless_suspect(calls, in_flight):
     assert in_flight() == [None]
 
 
-def test_a_clean_exit_has_no_suspects(calls, tmp_path):
-    assert finding_of(archive=calls.write(tmp_path, "clean"))["suspects"] == []
+def test_a_clean_exit_clears_unwaited_work_only_once_a_replay_has_passed(calls, tmp_path):
+    archive = calls.write(tmp_path, "clean")
+
+    assert suspects_of(finding_of(archive=archive)) == ["on_b", "on_a"]
+    assert suspects_of(finding_of([summary()], archive=archive)) == []
+
+
+def test_more_unwaited_work_than_is_kept_is_still_counted(calls, tmp_path):
+    for _ in range(10_000):
+        calls.launch("k", stream=A)
+
+    finding = finding_of(archive=calls.write(tmp_path))
+
+    assert len(finding["suspects"]) + finding["omitted"]["suspects"] == 10_002
+    assert suspects_of(finding)[:2] == ["k", "on_b"]

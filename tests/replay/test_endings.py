@@ -70,6 +70,8 @@ def test_ending(archive, playback, generation, behaviour, fault_class, kernel, a
             "0x7f2b00400000",
         )
         assert (finding["failing_event_seq"], location["arguments"][0]["index"]) == (6, 1)
+    if fault_class == "nan_inf_divergence":
+        assert (finding["mismatch"]["seq"], suspects_of(finding)) == (5, ["fill"])
     (only,) = stand_in.replays
     assert is_gone(only["pid"])
 

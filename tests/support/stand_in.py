@@ -148,7 +148,10 @@ class StandIn:
             self.wait()
             if self.config.get("action") == "mismatch" and self.config["kernel"] in self.ran:
                 self.failed += 1
-                err(f"[HRR] kernarg D2H FAIL seq={self.seq}: 8 bytes, 1/8 bytes differ (12.5%)")
+                if self.config["generation"] == "A":
+                    err("[HRR] D2H validate FAIL: 8 bytes, first diff at byte 0")
+                else:
+                    err(f"[HRR] kernarg D2H FAIL seq={self.seq}: 8 bytes, 1/8 bytes differ (12.5%)")
             else:
                 self.passed += 1
 

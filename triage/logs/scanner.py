@@ -88,6 +88,8 @@ class _Scanner:
         text = self._held + text
         self._scan(text, len(text))
         self._read_trace()
+        if self._line == 1 and not text.strip():
+            self.log.notes.append(f"{self.log.source} is empty.")
         if any(count > MAX_OBSERVATIONS_OF_A_KIND for count in self._kept.values()):
             self.log.notes.append(
                 f"{self.log.source} holds over {MAX_OBSERVATIONS_OF_A_KIND:,} different messages "
@@ -132,6 +134,8 @@ class _Scanner:
         if pattern.proves is Sign.RUN_START or pattern.ends_run:
             self._window.forget()
             self._run_trace = None
+        if pattern.proves is Sign.MISMATCH and "seq" not in values:
+            values = values | self._where_the_first_mismatch_is()
         origin = origin_of(line)
         identity = (pattern, origin, *values.items())
         if repeated := self._seen_in_run.get(identity):
@@ -153,6 +157,14 @@ class _Scanner:
             self._keep(observation, pattern)
         elif self._keep(observation, pattern):
             self._seen_in_run[identity] = observation
+
+    def _where_the_first_mismatch_is(self) -> Values:
+        """The oldest playback does not say, so it has to be taken from the trace while it can."""
+        if any(seen.sign is Sign.MISMATCH for seen in self._seen_in_run.values()):
+            return {}
+        self._read_trace()
+        event = self._run_trace and self._run_trace.trace and self._run_trace.trace.event
+        return {"index": str(event.index)} if event else {}
 
     def _read_trace(self) -> None:
         """Keep one trace for each run: the latest."""

@@ -29,7 +29,7 @@ _N = r"\d{1,19}"
 _HEX = r"0x[0-9a-fA-F]{1,16}"
 
 WHOLE_TRACE_LINE = (
-    r"\[HRR (?:launch|sync begin|progress|ptr-dump)\] .*=\"[^\"]*\"\s*$|\[HRR\] Kernel '.*' OK\s*$"
+    r"\[HRR (?:launch|sync begin|progress|ptr-dump)\] .*=\".*\"\s*$|\[HRR\] Kernel '.*' OK\s*$"
 )
 """A line that no other message has broken into, so that all else on it is a kernel's name."""
 

@@ -47,6 +47,9 @@ def unwrap_block(block: bytes) -> bytes:
         block = _JSON_LINE.sub(_json_text, block)
     if b"\x1b" in block or _has_pasted_colour(block):
         block = _COLOUR.sub(b"", block)
+    if b"\xa0" in block:
+        # Web pages and chat programs turn spaces into no-break spaces.
+        block = block.replace("\u00a0".encode(), b" ")
     # A log that was truncated under its writer, or half in UTF-16, holds zeros.
     return block.replace(b"\0", b"") if b"\0" in block else block
 

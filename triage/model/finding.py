@@ -66,6 +66,8 @@ class Replay:
     command: str
     log: str
     playback: str
+    libraries: list[str]
+    """Those that the loader should pick. A crash loses playback's own list with its stdout."""
     gpu: str | None
     visible_devices: str | None
     """The value given to HIP_VISIBLE_DEVICES."""

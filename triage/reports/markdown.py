@@ -66,7 +66,7 @@ def _iter_unknowns(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "GPU", "not in the input"
     if not finding.capture_hip_runtime_version:
         yield "ROCm version", "not in the input"
-    if not finding.loaded_libraries:
+    if not phrases.libraries(finding):
         yield "Loaded libraries", "not in the input; hrr-triage doctor lists them"
 
 

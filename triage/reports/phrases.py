@@ -50,7 +50,7 @@ def details(finding: Finding) -> list[Row]:
             ", ".join(filter(None, (finding.replay_device, replay.gpu if replay else None))),
         ),
         ("Playback", replay.playback if replay else None),
-        *(("Library", path) for path in finding.loaded_libraries),
+        *(("Library", path) for path in libraries(finding)),
         ("Read-backs", _read_backs(finding)),
         ("Replay log", replay.log if replay else None),
         (
@@ -59,6 +59,11 @@ def details(finding: Finding) -> list[Row]:
         ),
     )
     return [(label, text) for label, text in rows if text]
+
+
+def libraries(finding: Finding) -> list[str]:
+    expected = finding.replay.libraries if finding.replay else []
+    return finding.loaded_libraries or [f"{path} (by the loader's rules)" for path in expected]
 
 
 def place(evidence: Evidence | Failure) -> str:
@@ -144,7 +149,7 @@ def group_title(group: Group) -> str:
 
 
 def group_status(group: Group) -> str:
-    weak = "Weak: no kernel is named, so these may have different causes." * group.weak
+    weak = "Weak: nothing shows that these have one cause." * group.weak
     if group.known_issue:
         return f"Known: {known_issue(group.known_issue)} {weak}".strip()
     return f"{'New.' * group.fault_class.is_failure} {weak}".strip()

@@ -55,8 +55,9 @@ def _as_text(data: bytes) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
-    # PyYAML refuses a tab even at the end of a line, where no one can see it.
-    return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))
+    # A paste brings no-break spaces and code fences, and PyYAML refuses even a trailing tab.
+    lines = (line.rstrip(" \t\r") for line in text.replace("\u00a0", " ").split("\n"))
+    return "\n".join("" if line.startswith("```") else line for line in lines)
 
 
 def _parse(path: Path, text: str) -> tuple[yaml.Node | None, Any]:

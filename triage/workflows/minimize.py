@@ -19,6 +19,7 @@ from triage.errors import TriageError, reason_of
 from triage.model.finding import Finding
 from triage.model.results import MinimizeReport
 from triage.model.verdicts import FaultClass
+from triage.model.wording import counted
 from triage.workflows.inspection import EventFilter, iter_events
 from triage.workflows.options import Progress, ReplayOptions
 from triage.workflows.reading import read_activity, read_capture
@@ -136,7 +137,7 @@ class _Minimizer:
         launches = sum(map(plan.keeps, self._outline.launches))
         outcome = "still fails" if fails else "does not fail that way"
         self._replayer.progress.say(
-            f"Replay {self._replays}: with {launches:,} launches it {outcome}"
+            f"Replay {self._replays}: with {counted(launches, 'launch')} it {outcome}"
         )
         return fails
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from playback_wrapper.gpus.choice import is_leased
 from playback_wrapper.gpus.gpu import Gpu
 from playback_wrapper.native import NativeSite
 from triage.analysis.architectures import may_load, processor
@@ -25,10 +26,12 @@ class Preflight:
     capture: Capture
     environ: Mapping[str, str]
     candidates: list[Gpu]
+    waits_for_gpu: bool
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Notes that the user should see before the replay, too."""
     obstacles: list[Obstacle] = field(default_factory=list)
+    libraries: list[str] = field(default_factory=list)
 
     @property
     def gpus_to_expose(self) -> int:
@@ -54,6 +57,7 @@ class Preflight:
         libraries = examine_libraries(
             site.path, site.env, "the replay's environment", is_playback=True
         )
+        self.libraries = [copy.real_path for copy in libraries.copies if copy.would_load]
         for check in libraries.checks:
             if check.status is Status.ERROR:
                 self.warnings.append(f"{check.message} {check.fix}")
@@ -109,7 +113,7 @@ class Preflight:
 
     def _check_memory(self) -> None:
         peak = max(self.capture.study.heap.peak_by_device.values(), default=0)
-        roomy = [gpu for gpu in self.candidates if gpu.free_bytes is None or gpu.free_bytes >= peak]
+        roomy = [gpu for gpu in self.candidates if self._has_room(gpu, peak)]
         if len(roomy) >= min(self.gpus_to_expose, len(self.candidates)):
             self.candidates = roomy
             return
@@ -118,6 +122,12 @@ class Preflight:
             FaultClass.REPLAY_OOM,
             f"the capture's peak is {size_in_words(peak)}, and {size_in_words(most)} is free",
         )
+
+    def _has_room(self, gpu: Gpu, size: int) -> bool:
+        if gpu.free_bytes is None or gpu.free_bytes >= size:
+            return True
+        # What another replay holds will be free again by our turn.
+        return self.waits_for_gpu and size <= (gpu.vram_total or 0) and is_leased(gpu, self.environ)
 
     def _captured_architecture(self) -> str | None:
         known = self.capture.manifest.architectures if self.capture.manifest else ()

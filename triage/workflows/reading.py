@@ -38,9 +38,7 @@ def open_one_process(archive: Path, wanted: str | None, progress: Progress) -> P
     if len(folders) > 1 and not wanted:
         row = rank_processes(folders, None, progress)[0]
         folder = choose_process(folders, row.process)
-        progress.say(
-            f"Of {len(folders)} processes, taking {row.process}: {row.reason}. See --process."
-        )
+        progress.say(f"Of {len(folders)} processes, taking {row.process}: {row.reason}.")
     process = open_process(folder, progress)
     if process.unreadable:
         raise ArchiveError(f"Nothing in {folder} can be read: {process.unreadable}. Capture again.")

@@ -37,6 +37,7 @@ class Setup:
     fixed_mask: str | None = None
     """HIP_VISIBLE_DEVICES, when it does not follow from a choice among the candidates."""
     synchronize: bool = True
+    libraries: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -145,13 +146,12 @@ def _check_host(
     from triage.workflows.preflight import Preflight
 
     inventory = take_inventory(environ)
-    preflight = Preflight(
-        process, capture, environ, _candidates(setup, inventory, options, environ)
-    )
+    candidates = _candidates(setup, inventory, options, environ)
+    preflight = Preflight(process, capture, environ, candidates, options.wait_for_gpu)
     preflight.check_gpus()
     if isinstance(site, NativeSite):
         preflight.check_libraries(site)
-    setup.candidates = preflight.candidates
+    setup.candidates, setup.libraries = preflight.candidates, preflight.libraries
     setup.gpu_count = len(preflight.candidates) if options.gpu else preflight.gpus_to_expose
     setup.fixed_mask = options.gpu
     if not options.gpu and not inventory.installed and masks.is_repeated_by_scheduler(environ):

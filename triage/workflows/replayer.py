@@ -56,6 +56,7 @@ class Replayer:
                 command=command_line(*job.command),
                 log=str(log.path),
                 playback=playback.site.description,
+                libraries=self.setup.libraries,
                 gpu="; ".join(gpu.describe() for gpu in selection.gpus) or None,
                 visible_devices=selection.visible_devices,
                 synchronized=self.setup.synchronize,

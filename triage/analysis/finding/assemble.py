@@ -15,6 +15,7 @@ from triage.analysis.finding.scene import Blame, Scene
 from triage.analysis.finding.signature import signature_of
 from triage.analysis.finding.summary import summarize
 from triage.analysis.finding.suspects import rank_suspects, rank_takers
+from triage.analysis.record.flight import MAX_PENDING
 from triage.analysis.verdict.decide import Verdict
 from triage.model.finding import Finding
 from triage.model.observations import Evidence, Sign
@@ -109,26 +110,30 @@ def _add_suspects(
     finding: Finding, case: Case, verdicts: Verdicts, scene: Scene, blamed: Blame
 ) -> list[Operation]:
     """Returns the work that they were drawn from."""
-    incident, work, when = verdicts.top.incident, [], "at the end of the capture"
+    incident = verdicts.top.incident
     on_gpu = incident is not None and is_gpu_failure(incident)
+    work, when, study = [], "at the end of the capture", None
     if scene.snapshot and scene.unfinished is not None and on_gpu:
-        work, when = scene.unfinished, "when the replay failed"
-    elif case.capture and (on_gpu or finding.original or finding.archive_complete == "no"):
-        # A replay that failed in its own way says nothing about how the capture ended.
-        failed_otherwise = verdicts.top.run.is_replay and finding.fault_class.is_workload_failure
-        work = (
-            []
-            if failed_otherwise and not on_gpu
-            else unfinished.at_end_of_capture(case.capture.study)
-        )
-    if finding.attribution in (None, Attribution.SOLE_KERNEL):
-        location = (
-            finding.fault_location if finding.outcome is Outcome.MAF else finding.original_location
-        )
-        finding.suspects = rank_suspects(blamed, work, when, location)
+        work, when, study = scene.unfinished, "when the replay failed", scene.snapshot.study
+    elif case.capture and (on_gpu or _ending_is_unexplained(finding, verdicts)):
+        work, study = unfinished.at_end_of_capture(case.capture.study), case.capture.study
     if finding.mismatch:
         finding.suspects = rank_takers(finding.mismatch)
+    elif finding.attribution in (None, Attribution.SOLE_KERNEL):
+        is_fault = finding.outcome is Outcome.MAF
+        location = finding.fault_location if is_fault else finding.original_location
+        finding.suspects = rank_suspects(blamed, work, when, location)
+        overflow = sum(stream.overflow for stream in study.flight.busy) if study else 0
+        if overflow and len(work) >= MAX_PENDING:
+            finding.omitted["suspects"] = overflow
     return work
+
+
+def _ending_is_unexplained(finding: Finding, verdicts: Verdicts) -> bool:
+    """A program that catches a GPU error exits cleanly, so a trailer alone does not clear it."""
+    if finding.outcome is Outcome.PASS:
+        return finding.original is not None or finding.archive_complete == "no"
+    return not (verdicts.top.run.is_replay and finding.fault_class.is_workload_failure)
 
 
 def _evidence(verdict: Verdict, blamed: Blame) -> list[Evidence]:

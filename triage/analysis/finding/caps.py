@@ -8,13 +8,14 @@ from triage.model.finding import Fidelity, Finding
 from triage.model.serialization import to_json
 from triage.model.wording import clipped
 
+MAX_SIZE = 48_000
 _BUDGETS = {
     "suspects": 5000,
-    "failures": 6000,
+    "failures": 12000,
     "problems": 4500,
     "evidence": 3500,
-    "notes": 4000,
-    "processes": 5000,
+    "notes": 8000,
+    "processes": 16000,
     "archive_kernel_names": 3500,
     "kernel_code": 3000,
     "blind_spots": 1200,
@@ -41,23 +42,32 @@ def cap(finding: Finding) -> None:
         )
         for code in finding.kernel_code
     ]
-    for key, budget in _BUDGETS.items():
-        setattr(finding, key, _within(finding, key, getattr(finding, key), budget))
-    for key in ("fault_location", "original_location"):
-        if location := getattr(finding, key):
-            arguments = location.arguments
-            location.arguments = _within(finding, f"{key}.arguments", arguments, _ARGUMENTS_BUDGET)
-    if mismatch := finding.mismatch:
-        launches = _within(finding, "mismatch.launches", mismatch.launches, _ARGUMENTS_BUDGET)
-        finding.mismatch = replace(mismatch, launches=launches)
     skipped, refused = finding.fidelity.skipped, finding.fidelity.refused
     finding.fidelity = Fidelity(
         dict(_first(finding, "fidelity.skipped", list(skipped.items()), _MAX_APIS)),
         dict(_first(finding, "fidelity.refused", list(refused.items()), _MAX_APIS)),
     )
+    # The budgets add up to more than the whole, since few findings fill them all.
+    for share in (1, 0.6, 0.3, 0):
+        _cut_lists(finding, share)
+        if len(json.dumps(to_json(finding), indent=2)) <= MAX_SIZE:
+            break
 
 
-def _within(finding: Finding, key: str, items: list[Any], budget: int) -> list[Any]:
+def _cut_lists(finding: Finding, share: float) -> None:
+    for key, budget in _BUDGETS.items():
+        setattr(finding, key, _within(finding, key, getattr(finding, key), budget * share))
+    budget_for_arguments = _ARGUMENTS_BUDGET * share
+    for key in ("fault_location", "original_location"):
+        if location := getattr(finding, key):
+            name = f"{key}.arguments"
+            location.arguments = _within(finding, name, location.arguments, budget_for_arguments)
+    if mismatch := finding.mismatch:
+        launches = _within(finding, "mismatch.launches", mismatch.launches, budget_for_arguments)
+        finding.mismatch = replace(mismatch, launches=launches)
+
+
+def _within(finding: Finding, key: str, items: list[Any], budget: float) -> list[Any]:
     for count, item in enumerate(items):
         budget -= len(json.dumps(to_json(item), indent=6)) + 6
         if budget < 0:

@@ -134,6 +134,10 @@ def _about_the_capture(finding: Finding, case: Case) -> Iterator[str]:
     assert case.capture
     census, study = case.capture.census, case.capture.study
     yield from census.warnings
+    if case.logs and any("\n" in name or "\r" in name for name in study.kernel_names):
+        yield (
+            "A kernel's name holds a line break, so it could have forged lines of the replay's log."
+        )
     if study.runs > 1:
         yield f"The file holds {study.runs} runs of one pid. Only the last gives the suspects."
     if finding.archive_complete == "no" and case.capture.manifest is None and census.events:

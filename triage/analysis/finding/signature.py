@@ -11,12 +11,11 @@ from triage.model.verdicts import FaultClass
 VERSION = "v1"
 """Known-issue files hold signatures, so what goes into one may change only with this."""
 
-_SETTLED_BY_CLASS = (
-    FaultClass.NO_DEVICE,
+_SETTLED_BY_DETAILS = (
+    FaultClass.DEVICE_ASSERT,
     FaultClass.VERSION_MISMATCH,
     FaultClass.LIBRARY_MISMATCH,
     FaultClass.ARCH_MISMATCH,
-    FaultClass.HARDWARE_ERROR,
 )
 
 
@@ -24,15 +23,14 @@ def signature_of(incident: Incident | None, kernel: str | None) -> tuple[str | N
     """The signature, and whether it is too weak to show that two failures have one cause."""
     if incident is None or not incident.fault_class.is_failure:
         return None, False
-    parts = [VERSION, incident.fault_class.value]
     if kernel:
         digest = hashlib.sha256(kernel_names.identity(kernel).encode(errors="replace")).hexdigest()
-        parts += [kernel_names.short_name(kernel).partition("<")[0], digest[:12]]
+        details = [kernel_names.short_name(kernel).partition("<")[0], digest[:12]]
     else:
-        parts += _details(incident)
+        details = _details(incident)
+    parts = (VERSION, incident.fault_class.value, *details)
     text = ":".join(re.sub(r"[^A-Za-z0-9_.+-]+", "_", part)[:48].strip("_") for part in parts)
-    is_located = kernel is not None or incident.value("site") is not None
-    return text, not is_located and incident.fault_class not in _SETTLED_BY_CLASS
+    return text, not (kernel or (details and incident.fault_class in _SETTLED_BY_DETAILS))
 
 
 def _details(incident: Incident) -> list[str]:

@@ -36,7 +36,7 @@ _PLACES = {
 def summarize(finding: Finding, has_logs: bool) -> str:
     original = finding.original
     if finding.outcome is Outcome.PASS:
-        return f"{_passed(finding, original)}."
+        return f"{_passed(finding, original)}{_recorded_errors(finding)}."
     if finding.fault_class is FaultClass.UNKNOWN:
         return f"{_no_verdict(finding, has_logs)}."
     sentence = _HEADLINES[finding.fault_class] + _detail(finding)
@@ -77,12 +77,13 @@ def _no_verdict(finding: Finding, has_logs: bool) -> str:
         sentence = "No verdict: the log shows no known failure"
     else:
         sentence = "No verdict: nothing was replayed"
+    in_flight = ", and the capture ends with work in flight" * bool(finding.suspects)
+    return sentence + (_recorded_errors(finding) or in_flight)
+
+
+def _recorded_errors(finding: Finding) -> str:
     errors = sum(problem.severity is Severity.ERROR for problem in finding.problems)
-    if errors:
-        return f"{sentence}, but the recorded calls show {counted(errors, 'error')}"
-    if finding.suspects:
-        return f"{sentence}, and the capture ends with work in flight"
-    return sentence
+    return f", but the recorded calls show {counted(errors, 'error')}" * bool(errors)
 
 
 def _detail(finding: Finding) -> str:

@@ -17,7 +17,7 @@ from triage.model.operations import (
     Operation,
 )
 
-MAX_PENDING = 2048
+MAX_PENDING = 8192
 """For each stream. A program that never waits must not fill our memory."""
 _MAX_GRAPH_KERNELS = 100_000
 _MAX_EVENTS = 100_000
@@ -46,11 +46,13 @@ class Stream:
     pending: deque[Operation] = field(default_factory=lambda: deque(maxlen=MAX_PENDING))
     recent: deque[Operation] = field(default_factory=lambda: deque(maxlen=_RECENT))
     finished_seq: int = -1
+    overflow: int = 0
+    """How much unfinished work no longer fits in `pending`."""
     capture: Graph | None = None
 
     @property
     def name(self) -> str:
-        return f"{hex(self.handle) if self.handle else 'null stream'}, GPU {self.device}"
+        return f"{hex(self.handle) if self.handle else 'null'}, GPU {self.device}"
 
     def comes_after(self, other: "Stream", seq: int) -> bool:
         return other is self or seq <= max(other.finished_seq, self.clock.get(other, -1))
@@ -63,6 +65,7 @@ class Flight:
     def __init__(self) -> None:
         self.streams: dict[object, Stream] = {}
         self.busy: dict[Stream, None] = {}
+        self._busy_blocking: dict[Stream, None] = {}
         self._events: dict[int, Clock | Graph] = {}
         self._graphs: dict[int, Graph] = {}
 
@@ -70,7 +73,7 @@ class Flight:
         handle = operation.stream
         key: object = handle
         if handle <= LEGACY_STREAM:
-            key = -1 - operation.device
+            key = _null_key(operation.device)
         elif handle == PER_THREAD_STREAM:
             key = (operation.thread, operation.device)
         stream = self.streams.get(key)
@@ -89,6 +92,7 @@ class Flight:
             _add_to_graph(stream.capture, operation)
             return None
         self.order(stream, operation.seq)
+        stream.overflow += len(stream.pending) == MAX_PENDING
         stream.pending.append(operation)
         return stream
 
@@ -98,6 +102,8 @@ class Flight:
             self._follow_null_stream_rules(stream)
         stream.clock[stream] = seq
         self.busy[stream] = None
+        if stream.blocking:
+            self._busy_blocking[stream] = None
 
     def wait_for(self, stream: Stream) -> None:
         if not stream.handle:
@@ -119,9 +125,12 @@ class Flight:
         return sorted(work, key=lambda pair: pair[1].seq)
 
     def _follow_null_stream_rules(self, stream: Stream) -> None:
-        for other in self.busy:
-            is_bound = other.blocking if not stream.handle else not other.handle
-            if is_bound and other.device == stream.device:
+        null = self.streams.get(_null_key(stream.device))
+        if stream is not null:
+            _merge(stream.clock, null.clock if null else {})
+            return
+        for other in self._busy_blocking:
+            if other.device == stream.device:
                 _merge(stream.clock, other.clock)
 
     def _finish(self, clock: Clock) -> None:
@@ -129,10 +138,13 @@ class Flight:
             if seq > stream.finished_seq:
                 stream.finished_seq = seq
                 pending = stream.pending
+                if pending and pending[0].seq <= seq:
+                    stream.overflow = 0
                 while pending and pending[0].seq <= seq:
                     stream.recent.append(pending.popleft())
                 if seq >= stream.clock.get(stream, -1):
                     self.busy.pop(stream, None)
+                    self._busy_blocking.pop(stream, None)
         clock.clear()
 
     def _graph(self, handle: int) -> Graph:
@@ -229,6 +241,10 @@ def launches_of(operation: Operation) -> list[Launch]:
     if isinstance(operation, GraphLaunch):
         return operation.graph.launches
     return [operation] if isinstance(operation, Launch) else []
+
+
+def _null_key(device: int) -> object:
+    return ("null", device)
 
 
 def _add_to_graph(graph: Graph, operation: Operation) -> None:

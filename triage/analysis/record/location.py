@@ -142,9 +142,9 @@ def _choose(fits: list[_Fit], uses: list[_Use]) -> _Fit | None:
     ranked = []
     for fit in fits:
         start, end = fit.allocation.base, fit.allocation.end
-        in_use = any(start <= pointer[0] < end for _, _, pointer in uses)
         gap = 0 if fit.relation in (Relation.INSIDE, Relation.FREED) else fit.distance
-        if gap <= (NEAR_AN_ARGUMENT if in_use else NEAR):
+        in_use = gap <= NEAR_AN_ARGUMENT and any(start <= use[2][0] < end for use in uses)
+        if in_use or gap <= NEAR:
             is_freed = fit.relation is Relation.FREED
             likely = in_use and gap <= NEAR
             ranked.append(

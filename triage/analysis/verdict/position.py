@@ -19,11 +19,13 @@ def stopping_point(verdict: Verdict, first_seq: int | None) -> Position | None:
     incident, run = verdict.incident, verdict.run
     if incident is None or run.is_multi_threaded:
         return None
-    if incident.fault_class is FaultClass.NAN_INF_DIVERGENCE:
-        seq = to_number(incident.value("seq") or run.value("diverged_at"))
-        return None if seq is None else Position(seq, exact=True)
     if (seq := to_number(incident.value("seq"))) is not None:
         return Position(seq, exact=True)
+    if incident.fault_class is FaultClass.NAN_INF_DIVERGENCE:
+        index, seq = to_number(incident.value("index")), run.number("diverged_at")
+        if seq is None and index is not None and first_seq is not None:
+            seq = first_seq + index
+        return None if seq is None else Position(seq, exact=True)
     launch, event, numbered = run.trace.launch, run.trace.event, incident.first_with("index")
     index = numbered.number("index") if numbered else event.index if event else None
     if index is not None and first_seq is not None:

@@ -116,13 +116,6 @@ PATTERNS = (
     ),
     Pattern(
         Printer.APPLICATION,
-        ("HIP warning: ", "CUDA warning: "),
-        r"(?:HIP|CUDA) warning: (?P<error>.*)",
-        Sign.ERROR,
-        read=_read_sticky_error,
-    ),
-    Pattern(
-        Printer.APPLICATION,
         ("CUDA error", "CUDA Error", "Cuda failure"),
         r"(?:CUDA [eE]rror|Cuda failure)(?P<error>[: ].*)",
         Sign.ERROR,
@@ -161,5 +154,13 @@ PATTERNS = (
         Sign.ERROR,
         read=read_error,
         unless=f"{QUOTED}|{HANDLED}",
+    ),
+    Pattern(
+        Printer.APPLICATION,
+        _DISTINCTIVE,
+        f"(?P<error>{'|'.join(_DISTINCTIVE)})",
+        Sign.ERROR,
+        read=_read_sticky_error,
+        unless=QUOTED,
     ),
 )

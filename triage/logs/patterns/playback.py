@@ -62,11 +62,11 @@ LOADING = (
         Sign.BANNER,
         read=constant(banner="archive"),
     ),
-    _playback("] Device  : ", r"\[HRR\] Device  : (?P<device>.*\S)", Sign.FACT),
+    _playback("[HRR] Device ", r"\[HRR\] Device +: (?P<device>.*\S)", Sign.FACT),
     _playback(
         ("] Runtime : ", "]         : "), r"\[HRR\] (?:Runtime| +) : (?P<loaded>.*\S)", Sign.FACT
     ),
-    _playback("] Mode    : ", r"\[HRR\] Mode    : (?P<mode>[\w-]+)", Sign.FACT),
+    _playback("[HRR] Mode ", r"\[HRR\] Mode +: (?P<mode>[\w-]+)", Sign.FACT),
     _playback(
         "] Warm-up : ",
         r"\[HRR\] Warm-up : ",

@@ -43,10 +43,10 @@ def run_batch(
     refuse_inside(workdir, archives, "--workdir")
     options = replace(options, workdir=workdir, wait_for_gpu=True)
     replays = options.mode is not None and bool(slurm or effective_mode(options, os.environ))
-    store = Store(folder, f"redact={redact}", _replay_settings(options) if replays else "no replay")
+    store = Store(folder, redact, _replay_settings(options) if replays else "no replay")
     store.create()
     results, left = _resume(store, found.inputs)
-    reused, worker, interrupt = len(results), Worker(store, options, rules, redact), Interrupt()
+    reused, worker, interrupt = len(results), Worker(store, options, rules), Interrupt()
     with interrupt.catching():
         if slurm:
             fresh = cluster.iter_results(worker, left, slurm, interrupt, progress)

@@ -77,7 +77,6 @@ def _as_worker(plain: dict[str, Any]) -> Worker:
         Store(**store | {"folder": Path(store["folder"])}),
         ReplayOptions(**options),
         [Rule(**rule | {"issue": KnownIssue(**rule["issue"])}) for rule in plain["rules"]],
-        plain["redact"],
     )
 
 

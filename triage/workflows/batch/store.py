@@ -22,16 +22,16 @@ Result = BatchEntry | InputError
 @dataclass(frozen=True)
 class Store:
     folder: Path
-    settings: str
-    """Whatever else a stored result depends on."""
+    redact: bool
     replay_settings: str
+    """What else an archive's result depends on."""
 
     def create(self) -> None:
         for folder in (self.folder, self.folder / "findings", self.folder / "done"):
             make_private_folder(folder)
 
     def finding_name(self, item: Input) -> str:
-        return f"findings/{_key(item)}.json"
+        return f"findings/{self._key(item)}.json"
 
     def save(self, item: Input, state: object, result: Result, reports: Mapping[str, str]) -> None:
         """`reports` holds each format's text by file suffix."""
@@ -61,21 +61,20 @@ class Store:
 
     def state_of(self, item: Input) -> list[object]:
         if not item.is_archive:
-            return [self.settings, _file_state(item.path)]
+            return [self.redact, _file_state(item.path)]
         try:
             files = [str(folder / EVENTS_FILE) for folder in find_processes(item.path)]
             files += filter(None, [log_beside(Path(item.path))])
         except TriageError:
             files = []
-        return [self.settings, self.replay_settings, *map(_file_state, files)]
+        return [self.redact, self.replay_settings, *map(_file_state, files)]
 
     def _record_path(self, item: Input) -> Path:
-        return self.folder / "done" / f"{_key(item)}.json"
+        return self.folder / "done" / f"{self._key(item)}.json"
 
-
-def _key(item: Input) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(item.path).name)[:60]
-    return f"{name}-{hashlib.sha256(os.fsencode(item.path)).hexdigest()[:12]}"
+    def _key(self, item: Input) -> str:
+        name = "input" if self.redact else re.sub(r"[^A-Za-z0-9_-]+", "_", Path(item.path).name)
+        return f"{name[:60]}-{hashlib.sha256(os.fsencode(item.path)).hexdigest()[:12]}"
 
 
 def _file_state(path: str) -> list[int]:

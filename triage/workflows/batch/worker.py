@@ -26,7 +26,6 @@ class Worker:
     store: Store
     options: ReplayOptions
     rules: list[Rule] = field(default_factory=list)
-    redact: bool = False
 
     def triage(self, item: Input, interrupt: Interrupt) -> Result | None:
         """None if it was interrupted, which leaves the input for the next run."""
@@ -36,7 +35,7 @@ class Worker:
             finding = self._find(item, interrupt)
             result = entry_of(finding, item.path, self.store.finding_name(item))
             finding.known_issue = label(result, self.rules)
-            shown = redacted(finding) if self.redact else finding
+            shown = redacted(finding) if self.store.redact else finding
             reports = {".json": render_json(shown), ".html": render_finding(shown)}
         except (TriageError, HostError) as error:
             result = InputError(item.path, str(error))
