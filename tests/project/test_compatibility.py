@@ -1,0 +1,53 @@
+"""What the first release offered and stored still works."""
+
+import json
+import os
+import shutil
+
+import playback_wrapper
+import triage
+from tests.support.commands import ROOT, report, validated
+from triage.workflows.batch.inputs import Input
+from triage.workflows.batch.store import Store
+
+STORED = ROOT / "fixtures/stored"
+
+
+def test_the_public_names_are_all_there():
+    names = {"ArchiveError", "Event", "Process", "ProcessInfo", "TriageError", "open_archive"}
+
+    assert names <= {name for name in triage.__all__ if getattr(triage, name)}
+    assert "HostError" in playback_wrapper.__all__
+
+
+def test_a_stored_finding_fits_todays_schema():
+    (path,) = STORED.glob("batch/findings/*.json")
+
+    assert validated("finding", json.loads(path.read_text()))["schema_version"] == 1
+
+
+def test_a_stored_signature_still_labels_its_failure():
+    finding = report("analyze", STORED / "crash.log", "--known", STORED / "known.yaml")
+
+    assert finding["known_issue"]["id"] == "GATHER-1"
+
+
+def test_a_stored_batch_folder_is_resumed(tmp_path):
+    stored = validated("batch", json.loads((STORED / "batch/batch.json").read_text()))
+    (record,) = STORED.glob("batch/done/*.json")
+    log = shutil.copy(STORED / "crash.log", tmp_path)
+    os.utime(log, ns=(0, 0))
+    # A record is named for its input's path, which is another one here.
+    out = shutil.copytree(STORED / "batch", tmp_path / "out")
+    name = os.path.basename(Store(out, False, "").finding_name(Input(log, is_archive=False)))
+    (out / "done" / record.name).rename(out / "done" / name)
+
+    found = report("batch", log, "-o", out)
+
+    assert (found["reused"], found["groups"]) == (1, stored["groups"])
+
+
+def test_a_stored_minimized_archive_opens_whole():
+    (process,) = report("info", STORED / "minimized.hrr")["processes"]
+
+    assert (process["kernels"], process["warnings"]) == ([{"name": "gather", "launches": 1}], [])
