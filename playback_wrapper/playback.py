@@ -14,6 +14,7 @@ from playback_wrapper.jobs import Job, ToolResult, run_tool
 from playback_wrapper.supervisor import Clocks
 
 _HEARTBEAT_SECONDS = "30"
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,16}m")
 _A_YEAR = 365 * 24 * 3600
 _FORWARDED_PREFIXES = ("HIP_HRR_REPLAY_", "HIP_HRR_D2H_", "HIP_HRR_PTR_", "HSA_", "AMD_")
 _EVENT_FILE_OF_NO_VERSION = struct.pack("<IHH", 0x52524845, 0xFFFF, 0)
@@ -87,7 +88,7 @@ def probe(site: Site) -> Playback:
     usage = run_tool(site.job(["--help"]), site.probe_seconds)
     flags = frozenset(re.findall(r"^  (--[a-z-]+)", usage.output, re.MULTILINE))
     if not flags:
-        said = usage.output.strip().rpartition("\n")[2][:400]
+        said = _COLOUR.sub("", usage.output).strip().rpartition("\n")[2][:400]
         silence = "it did not answer --help" if usage.status is None else f"status {usage.status}"
         return Playback(site, flags, None, said or silence)
     return Playback(site, flags, _format_version(site, flags), None)

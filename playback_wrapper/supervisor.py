@@ -76,7 +76,7 @@ def supervise(
     on_progress: Callable[[int], object] | None = None,
 ) -> Ending:
     """`on_progress` is told the event that the replay has reached."""
-    log.mark(f"replay started: {ascii(shlex.join(job.command))[1:-1]}")
+    log.mark(f"replay started: {shlex.join(job.command).encode('unicode_escape').decode()}")
     started = time.monotonic()
     pulse, reason_to_stop = _Pulse(started), None
     with RunningJob(job) as running:

@@ -172,7 +172,7 @@ def test_another_archives_launch_is_not_taken_for_the_logs(tmp_path):
 
     finding = finding_of([waiting(seq, "c"), fault()], archive=calls.write(tmp_path))
 
-    assert named(finding) == (None, None)
+    assert named(finding) == ("c", "synchronized")
     assert "not the launch that the log shows" in notes_of(finding)
 
 

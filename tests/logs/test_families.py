@@ -15,6 +15,8 @@ FAMILIES = {
         "0x7000. Reasons: Unknown (0)",
         "AMDGPU fatal error 1: Received error in queue 0x7f: HSA_STATUS_ERROR_MEMORY_FAULT: Agent",
         "Queue error - HSA_STATUS_ERROR_MEMORY_FAULT",
+        "Memory access fault at GPU Node: 1",
+        "[host: n1, GPU index: 0, faulting addr: 0x7000, kernel: k]",
         ":0:rocdevice.cpp :2180: 1 us: Device::callbackQueue aborting with status: 0x29",
         "Queue at 0x7f00 inactivated due to async "
         "error:\n\tHSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: The",
@@ -69,6 +71,10 @@ FAMILIES = {
         "allocating 9 MiB on device 0: cudaMalloc failed: out of memory\nllama: failed "
         "to load model",
         "System is out of GPU memory",
+        "torch.OutOfMemoryError: Allocation on device",
+        "Kokkos ERROR: HIP memory space failed to allocate 4 GiB",
+        "DistBackendError: NCCL error in: x.cpp:1, unhandled cuda error\nCuda failure "
+        "'out of memory'",
         "Memory cgroup out of memory: Killed process 7 (python) total-vm:1kB",
         "vllm.service: Failed with result 'oom-kill'.",
         "slurmstepd: error: Detected 1 oom_kill event in StepId=4.0.",
@@ -78,12 +84,21 @@ FAMILIES = {
     "replay_fatal_api": [
         "RuntimeError: HIP error: invalid configuration argument",
         "RuntimeError: HIP error: a text that no table has",
+        "Hip error: 'another such text'(906) at blas.cpp:1\nAborted (core dumped)",
+        "error: 'invalid kernel file'(218) at main.cpp:7",
+        "RuntimeError: miopenStatusUnknownError",
+        "RuntimeError: NCCL error: unhandled cuda error",
         "RuntimeError: Triton Error [HIP]:  Code: 1, Messsage: invalid argument",
         "terminate called\n  what():  HIP error: too many resources requested for launch",
         "[HRR] Kernel 'k' not found in any loaded module\n" + fatal("500 (named symbol not found)"),
         "[HRR] hipDeviceSynchronize error 719 (unspecified launch failure)",
     ],
     "arch_mismatch": [
+        (
+            r"rocBLAS error: Cannot read C:\My Files\TensileLibrary.dat: No such file for GPU "
+            r"arch : gfx1"
+        ),
+        "hipErrorNoBinaryForGpu: no binary for current devices!",
         "CUDA error 98 at ggml-cuda.cu:6246: invalid device function",
         '"hipErrorNoBinaryForGpu: Unable to find code object for all current devices!"\nAborted',
         "fattn.cuh:7: ERROR: HIP kernel flash has no device code compatible with HIP arch 1300.\n"
@@ -103,6 +118,10 @@ FAMILIES = {
     "no_device": [
         "\x1b[31mROCk module is NOT loaded, possibly no GPU devices\x1b[0m",
         "Unable to open /dev/kfd read-write: Permission denied",
+        "rocBLAS error: Could not initialize Tensile host: No devices found",
+        "E rocm_driver.cc:1] failed call to hipInit: HIP_ERROR_InvalidDevice",
+        "hsa api call failure at: /src/rocminfo.cc:1\nCall returned "
+        "HSA_STATUS_ERROR_OUT_OF_RESOURCES",
         "[HRR] HIP error 100 (no ROCm-capable device is detected) at hrr_playback.cpp:12",
         "[HRR] [replay] FATAL: GPU error after sync: 700 (an illegal memory access was "
         "encountered)",
@@ -116,6 +135,7 @@ FAMILIES = {
     "host_sanitizer": ["SUMMARY: AddressSanitizer: heap-buffer-overflow a.cc:3 in main"],
     "replay_crashed": [
         "Bus error",
+        "Windows fatal exception: access violation",
         "Killed",
         "./go.sh: line 4:  812 Killed                  python train.py",
         "Fatal Python error: Segmentation fault",
@@ -165,6 +185,8 @@ FAMILIES = {
         "test_gemm PASSED\nloss = nan\nAssertionError: Tensor-likes are not close!",
         "Aborted request 42.\nJob status: Aborted\nregistered handler for SIGSEGV, SIGABRT",
         '"OOMKilled": false,',
+        "MIOpen Error: x.cpp:1: Failed to launch kernel: invalid configuration argument",
+        "error: 'invalid argument' is not a known option",
         "RuntimeError: CUDA error: an illegal memory access was encountered\nSearch for "
         "`cudaErrorIllegalAddress' in",
         "[HRR] Version mismatch in /a/regions/pytorch.hrrr: file=2 reader=1",

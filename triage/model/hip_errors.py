@@ -26,6 +26,7 @@ HIP_ERRORS = (
     HipError(200, "InvalidImage", "device kernel image is invalid"),
     HipError(209, "NoBinaryForGpu", "no kernel image is available", FaultClass.ARCH_MISMATCH),
     HipError(214, "ECCNotCorrectable", "uncorrectable ECC error", FaultClass.HARDWARE_ERROR),
+    HipError(218, "InvalidKernelFile", "invalid kernel file"),
     HipError(303, "SharedObjectInitFailed", "shared object initialization failed"),
     HipError(400, "InvalidHandle", "invalid resource handle"),
     HipError(401, "IllegalState", "the operation cannot be performed in the present state"),

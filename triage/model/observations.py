@@ -39,6 +39,8 @@ class Sign(Enum):
     LAUNCH_FAILED = auto()
     ERROR = auto()
     """A fatal error that the host side reported."""
+    UNSPECIFIED_ERROR = auto()
+    """A library says that a HIP call failed, and another line may say how."""
     ALLOCATION_FAILED = auto()
     """Out of memory, which is fatal only if the program then gives up."""
     GAVE_UP = auto()

@@ -27,6 +27,12 @@ _MAX_CONSEQUENCES = 3
 
 def build_finding(case: Case, verdicts: Verdicts, snapshot: Snapshot | None) -> Finding:
     top = verdicts.top
+    if snapshot and top.incident and not unfinished.fits_the_log(snapshot, top.incident):
+        note = (
+            f"Event {snapshot.position.seq} of this archive is not the launch that the log shows, "
+            "so the kernel rests on the log alone. Is it the archive that was replayed?"
+        )
+        case, snapshot = replace(case, notes=[note, *case.notes]), None
     scene = _scene(case, verdicts, snapshot)
     blamed = blame(top, scene)
     finding = Finding(fault_class=top.fault_class, replay=case.replay)

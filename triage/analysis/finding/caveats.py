@@ -61,6 +61,14 @@ def _about_the_result(finding: Finding, run: Run) -> Iterator[str]:
         yield f"The replay exited with status {run.number('status')} and no known message."
     if finding.fault_class is FaultClass.UNKNOWN and finding.replay and finding.replay.last_line:
         yield f"The replay's last line was: {finding.replay.last_line}"
+    if (
+        run.value("has_packet")
+        and not finding.fault_class.is_workload_failure
+        and not finding.kernel_name
+    ):
+        yield (
+            "The runtime dumped a queue's packet, as after a GPU error, but that error is not here."
+        )
     if any(seen.fault_class is FaultClass.UNKNOWN for seen in run.having(Sign.ERROR)):
         yield "The log holds a CUDA error from an NVIDIA runtime, which this tool does not judge."
 

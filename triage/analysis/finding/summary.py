@@ -21,7 +21,7 @@ _HEADLINES = {
     FaultClass.NO_DEVICE: "No usable GPU",
     FaultClass.HARDWARE_ERROR: "Uncorrectable GPU hardware error",
     FaultClass.HOST_SANITIZER: "A sanitizer stopped the host program",
-    FaultClass.REPLAY_CRASHED: "The process died on a signal, with no GPU error",
+    FaultClass.REPLAY_CRASHED: "The process died on a signal, with no known GPU error",
     FaultClass.ARCHIVE_DAMAGED: "The archive is too damaged to replay",
     FaultClass.TIMEOUT: "The replay ran out of time",
 }

@@ -56,10 +56,7 @@ def _launch_in_wait(
     if not isinstance(recorded, Launch) or recorded.name is None:
         return name, seq, evidence
     if name is not None:
-        fits = kernel_names.could_be(name, recorded.name) and (
-            kernel_names.is_cut(name) or name == recorded.name
-        )
-        return (recorded.name, recorded.seq, evidence) if fits else (name, seq, evidence)
+        return recorded.name, recorded.seq, evidence
     # The oldest playback prints no launch lines, only `Event N` and, on success, `Kernel OK`.
     submitted = traced.seq == recorded.seq if traced else trace.launch is None
     waited = run.waits_after_launches or any(o.sign is Sign.WAIT_FAILED for o in run.observations)
@@ -81,7 +78,7 @@ def _doubt_about_wait(incident: Incident, scene: Scene, name: str, seq: int | No
     if incident.is_reported_by_gpu and trace.last_waited_line > incident.line:
         return "launches went on completing after the fault"
     if scene.snapshot and scene.unfinished is not None:
-        return _doubt_from_archive(scene.snapshot, scene.unfinished, name)
+        return _doubt_from_archive(scene.snapshot, scene.unfinished)
     if run.value("alone_kernel"):
         return None
     if run.value("not_alone"):
@@ -94,10 +91,8 @@ def _doubt_about_wait(incident: Incident, scene: Scene, name: str, seq: int | No
     return None
 
 
-def _doubt_from_archive(snapshot: Snapshot, unfinished: list[Operation], name: str) -> str | None:
+def _doubt_from_archive(snapshot: Snapshot, unfinished: list[Operation]) -> str | None:
     stop = snapshot.study.stopped_at
-    if not isinstance(stop, Launch) or stop.name != name:
-        return f"event {snapshot.position.seq} of this archive is not the launch that the log shows"
     if snapshot.study.stopped_in_capture:
         return "that launch was inside a stream capture, and did not run"
     others = [f"{work.api} at event {work.seq}" for work in unfinished if work is not stop]

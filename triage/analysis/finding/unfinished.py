@@ -1,7 +1,9 @@
 """The work that could have been running when a failure happened."""
 
 from triage.analysis.finding.case import Snapshot
+from triage.analysis.kernel_names import could_be, is_cut
 from triage.analysis.record.activity import Activity
+from triage.analysis.verdict.incidents import Incident
 from triage.analysis.verdict.runs import Run
 from triage.model.operations import Launch, Operation, Transfer
 
@@ -24,6 +26,22 @@ def in_replay(snapshot: Snapshot, run: Run) -> list[Operation]:
         for stream, work in in_flight
         if work.seq > waited.get(stream.device, -1) and _can_fault(work)
     ]
+
+
+def fits_the_log(snapshot: Snapshot, incident: Incident) -> bool:
+    """Whether the archive holds, at that event, the launch that the log shows there."""
+    launch, stop = incident.run.trace.launch, snapshot.study.stopped_at
+    said = incident.first_with("launched") or incident.first_with("traced")
+    if said:
+        shown = said.values.get("launched") or said.values["traced"]
+    elif launch and launch.seq == snapshot.position.seq:
+        shown = launch.name
+    else:
+        return launch is None or launch.finished or not launch.wait_began
+    recorded = stop.name if isinstance(stop, Launch) else None
+    return recorded is not None and (
+        shown == recorded or (is_cut(shown) and could_be(shown, recorded))
+    )
 
 
 def _stop_was_waited_for(snapshot: Snapshot, run: Run) -> bool:

@@ -169,7 +169,7 @@ def _last_resorts(run: Run) -> list[Observation]:
     endings = [*limits, *run.having(Sign.SIGNAL)]
     if run.has_passed:
         return []
-    return [*run.having(Sign.STALL), *_divergence(run), *endings]
+    return [*run.having(Sign.STALL, Sign.UNSPECIFIED_ERROR), *_divergence(run), *endings]
 
 
 def _divergence(run: Run) -> list[Observation]:

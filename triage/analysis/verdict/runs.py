@@ -17,7 +17,14 @@ _CONTEXT = (
     Sign.NULLED_POINTER,
     Sign.UNCHECKED_READBACK,
 )
-_AFTERMATH = (Sign.SIGNAL, Sign.EXIT, Sign.TIME_LIMIT, Sign.STALL, Sign.GAVE_UP)
+_AFTERMATH = (
+    Sign.SIGNAL,
+    Sign.EXIT,
+    Sign.TIME_LIMIT,
+    Sign.STALL,
+    Sign.GAVE_UP,
+    Sign.UNSPECIFIED_ERROR,
+)
 
 
 @dataclass

@@ -76,9 +76,13 @@ def _read_tensile_list(values: Values, below: Iterator[str]) -> Values:
 PATTERNS = (
     Pattern(
         Printer.APPLICATION,
-        ("out of memory. Tried to allocate", "RESOURCE_EXHAUSTED", "out of GPU memory"),
+        (
+            *("out of memory. Tried to allocate", "OutOfMemoryError: ", "! Allocation on device"),
+            *("RESOURCE_EXHAUSTED", "out of GPU memory", "memory space failed to allocate"),
+        ),
         r"(?:HIP|CUDA) out of memory\. Tried to allocate|RESOURCE_EXHAUSTED: Out of memory"
-        r"|System is out of GPU memory",
+        r"|torch\.(?:cuda\.)?OutOfMemoryError: |!!! Allocation on device"
+        r"|System is out of GPU memory|Kokkos ERROR: HIP\w* memory space failed to allocate",
         Sign.ERROR,
         FaultClass.REPLAY_OOM,
         read=constant(reason="out of GPU memory"),
@@ -101,7 +105,7 @@ PATTERNS = (
     Pattern(
         Printer.APPLICATION,
         "rocBLAS error: Cannot read",
-        r"rocBLAS error: Cannot read \S*TensileLibrary(?:.*GPU arch ?: ?(?P<arch>\w+))?",
+        r"rocBLAS error: Cannot read(?: .*TensileLibrary(?:.*GPU arch ?: ?(?P<arch>\w+))?|\s*$)",
         Sign.ERROR,
         FaultClass.ARCH_MISMATCH,
         read=_read_tensile_list,
@@ -124,8 +128,8 @@ PATTERNS = (
     ),
     Pattern(
         Printer.APPLICATION,
-        ("HIP error: ", "ROCm error: ", "Triton Error [HIP]"),
-        r"(?:HIP error|ROCm error|Triton Error \[HIP\]): +(?P<error>[^{%\s].*)",
+        ("HIP error: ", "Hip error: ", "ROCm error: ", "Triton Error [HIP]"),
+        r"(?:HIP error|Hip error|ROCm error|Triton Error \[HIP\]): +(?P<error>[^{%\s].*)",
         Sign.ERROR,
         read=read_error,
         unless=f"{QUOTED}|{HANDLED}",
@@ -137,6 +141,23 @@ PATTERNS = (
         Sign.ERROR,
         read=_read_known_error,
         unless=f"{QUOTED}|{HANDLED}",
+    ),
+    # The checking macro that AMD's samples have spread.
+    Pattern(
+        Printer.APPLICATION,
+        "error: '",
+        r"error: '(?P<error>[\w -]+'\(\d+\)) at ",
+        Sign.ERROR,
+        read=_read_known_error,
+        unless=f"{QUOTED}|{HANDLED}",
+    ),
+    Pattern(
+        Printer.APPLICATION,
+        ("unhandled cuda error", "RuntimeError: miopenStatus"),
+        r"(?:NCCL [eE]rror.*|RuntimeError: )(?P<reason>unhandled cuda error|miopenStatus\w+)",
+        Sign.UNSPECIFIED_ERROR,
+        FaultClass.REPLAY_FATAL_API,
+        unless=QUOTED,
     ),
     Pattern(
         Printer.APPLICATION,

@@ -45,7 +45,7 @@ def read_fault(values: Values, below: Iterator[str]) -> Values | None:
         if _reason_in(report) or "Memory access fault" in line or "Memory Fault" in line:
             break
         report += _squeezed(line)
-    if node := linear(r"^(?:by)?(?:GPU)?(?:node-)?(\d+)").match(report):
+    if node := linear(r"^(?:by|at)?(?:GPU)?(?:node-|Node:)?(\d+)").match(report):
         values["node"] = node[1]
     if address := linear(_SQUEEZED_ADDRESS).search(report):
         values["address"] = _as_hex(address["address"])

@@ -40,8 +40,8 @@ def _read_sanitizer_site(values: Values, below: Iterator[str]) -> Values:
 SET_UP = (
     Pattern(
         Printer.HIP,
-        ("Unable to find code object for all current devices", "is not compatible with the device"),
-        r"Unable to find code object for all current devices"
+        (" current devices", "is not compatible with the device"),
+        r"Unable to find code object for all current devices|hipErrorNoBinaryForGpu: .* devices"
         r"|program ISA \S+ is not compatible with the device ISA \S*?(?P<arch>gfx\w+)",
         Sign.ERROR,
         FaultClass.ARCH_MISMATCH,
@@ -51,6 +51,16 @@ SET_UP = (
         ("No HIP GPUs are available", "ROCk module is NOT loaded", "Unable to open /dev/kfd"),
         r"(?P<reason>No HIP GPUs are available|ROCk module is NOT loaded"
         r"|Unable to open /dev/kfd read-write: [\w ]+)",
+        Sign.ERROR,
+        FaultClass.NO_DEVICE,
+        unless=f"{QUOTED}|{HANDLED}",
+    ),
+    # Whatever the code, a runtime that cannot start has no GPU to offer.
+    Pattern(
+        Printer.APPLICATION,
+        ("hipInit: ", "Tensile host: No devices", "hsa api call failure at"),
+        r"(?P<reason>(?:failed call to|HIP) hipInit: .*\S|Tensile host: No devices found)"
+        r"|hsa api call failure at.*rocminfo",
         Sign.ERROR,
         FaultClass.NO_DEVICE,
         unless=f"{QUOTED}|{HANDLED}",
@@ -224,6 +234,14 @@ SIGNALS = (
         r"failed \(exitcode: -(?P<signal>[46789]|11)\)",
         Sign.SIGNAL,
         FaultClass.REPLAY_CRASHED,
+    ),
+    Pattern(
+        Printer.APPLICATION,
+        ("EXCEPTION_ACCESS_VIOLATION", "Windows fatal exception: access", "Exception 0xc0000005"),
+        r": EXCEPTION_ACCESS_VIOLATION|Windows fatal exception: access|Exception 0xc0000005",
+        Sign.SIGNAL,
+        FaultClass.REPLAY_CRASHED,
+        read=constant(reason="access violation"),
     ),
     Pattern(
         Printer.DRIVER,

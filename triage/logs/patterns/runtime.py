@@ -9,7 +9,7 @@ FAULTS = (
     Pattern(
         Printer.ROCR,
         ("Memory access fault", "memory access fault by GPU"),
-        r"(?:Memory|OFFLOAD ERROR: memory) access fault(?P<rest>(?: by.*)?)$",
+        r"(?:Memory|OFFLOAD ERROR: memory) access fault(?P<rest>(?: by.*| at GPU Node.*)?)$",
         Sign.GPU_FAULT,
         FaultClass.ILLEGAL_MEMORY_ACCESS,
         read=gpu_reports.read_fault,
@@ -35,6 +35,15 @@ FAULTS = (
         Printer.HIP,
         "Memory Fault Error",
         r"Memory Fault Error(?: \[(?P<rest>.*)|\s*$)",
+        Sign.FAULT_BRACKET,
+        FaultClass.ILLEGAL_MEMORY_ACCESS,
+        read=gpu_reports.read_bracket,
+    ),
+    # The bracket alone, as reports often quote it.
+    Pattern(
+        Printer.HIP,
+        ", faulting addr: ",
+        r"\[(?P<rest>[^\[]*GPU index: \d+, faulting addr: .*)",
         Sign.FAULT_BRACKET,
         FaultClass.ILLEGAL_MEMORY_ACCESS,
         read=gpu_reports.read_bracket,
@@ -67,7 +76,7 @@ FAULTS = (
         Printer.ROCR,
         "HSA_STATUS_ERROR_",
         r"(?P<rest>HSA_STATUS_ERROR_(?:MEMORY_APERTURE_VIOLATION|MEMORY_FAULT|ILLEGAL_INSTRUCTION"
-        r"|EXCEPTION): (?:The agent|Agent|An HSAIL).*)",
+        r"|EXCEPTION)(?:: (?:The agent|Agent|An HSAIL)| code: 0x).*)",
         Sign.QUEUE_ERROR,
         read=gpu_reports.read_queue_error,
     ),
