@@ -204,3 +204,21 @@ def test_known_issues_label_groups_without_redoing_them(crashes, tmp_path):
         ).stdout.count("New.")
         == 2
     )
+
+
+def test_a_crash_that_is_named_three_ways_counts_once(archive, tmp_path):
+    log = Path(f"{archive.parent}.log")
+    log.write_text(fault())
+
+    assert report("batch", archive, archive.parent, log, "-o", tmp_path / "out")["inputs"] == 1
+
+
+def test_a_result_is_redone_when_a_blob_comes_back(archive, playback, tmp_path):
+    arguments = ("batch", archive, "-o", tmp_path / "out", *playback().options)
+    blob = next(path for path in archive.glob("blobs/*/*") if path.read_bytes() == b"rows")
+    blob.unlink()
+    assert shapes(report(*arguments))[0][1] == "archive_damaged"
+
+    blob.write_bytes(b"rows")
+
+    assert shapes(report(*arguments))[0][1] == "replay_pass"

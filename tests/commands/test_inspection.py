@@ -193,3 +193,15 @@ def test_a_timeline_range_starts_from_the_memory_that_was_live(busy, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {event["args"]["seq"] for event in events if event["ph"] == "I"} == {2, 3}
     assert [event["args"]["bytes"] for event in events if event["ph"] == "C"] == [MIB]
+
+
+@pytest.mark.parametrize(("size", "identical"), [(16, False), (200, True)])
+def test_small_structs_are_compared_and_big_ones_with_their_unused_slots_are_not(
+    tmp_path, size, identical
+):
+    for value in (1, 2):
+        calls = Builder()
+        calls.launch("k", scalar(value << 100, size))
+        calls.write(tmp_path / str(value))
+
+    assert report("diff", tmp_path / "1", tmp_path / "2")["identical"] is identical

@@ -183,3 +183,19 @@ def test_an_interrupt_keeps_the_best_archive_so_far(tmp_path, playback):
     assert (found["verified"], found["stopped_early"]) == (False, "it was interrupted")
     assert found["launches_after"] < 600
     assert report("run", tmp_path / "small", *stand_in.options)["signature"] == found["signature"]
+
+
+def test_the_working_directory_can_be_the_output(archive, tmp_path, playback):
+    (tmp_path / "here").mkdir()
+    before = (tmp_path / "here").stat().st_ino
+
+    report(
+        "minimize",
+        archive,
+        "-o",
+        ".",
+        *playback(action="fault", kernel="gather").options,
+        cwd=tmp_path / "here",
+    )
+
+    assert (names_in(tmp_path / "here"), (tmp_path / "here").stat().st_ino) == (["gather"], before)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builder import D2D, Builder
+from tests.support.builder import D2D, MIB, Builder
 from tests.support.logs import (
     ILLEGAL,
     bracket,
@@ -27,6 +27,7 @@ WAVE = (
     "MEMORY_VIOLATION)"
 )
 ASAN = "==1==ERROR: AddressSanitizer: heap-buffer-overflow on amdgpu device 0 at pc 0x1"
+RELOADED = "[HRR] Archive has no clean-shutdown trailer (crashed); recovered 5 events"
 DUMP = "Kernel Name: {}\nVGPU=0x1 SWq=0x2"
 
 
@@ -93,6 +94,12 @@ def test_a_kernel_is_named(log, expected):
         (["[HRR] GPU error after 'k': 900 (operation not permitted when stream is capturing)"], []),
         ([shader("k"), fault()], ["k"]),
         (["For debugging consider passing AMD_SERIALIZE_KERNEL=3", shader("k"), fault()], ["k"]),
+        ([shader("k"), fault(), SERIALIZED], ["k"]),
+        ([SERIALIZED, "+ unset AMD_SERIALIZE_KERNEL", shader("k"), fault()], ["k"]),
+        ([SERIALIZED, "+ AMD_SERIALIZE_KERNEL=0 ./app", shader("k"), fault()], ["k"]),
+        ([SERIALIZED, ":3:g.cpp :1: 9 us:  hipGraphLaunch ( 0x1 )", shader("k"), fault()], ["k"]),
+        ([fault(), "Kernel Name: _ZN2at6native29vectorized_el"], ["_ZN2at6native29vectorized_el"]),
+        ([waiting(4, "earlier"), RELOADED, fault()], []),
         (["AMD_SERIALIZE_KERNEL=1", shader("k"), fault()], ["k"]),
         ([SERIALIZED, shader("a", 1), shader("b", 2), fault()], ["b"]),
         (
@@ -221,3 +228,38 @@ def test_a_wait_on_one_device_does_not_clear_a_graph_on_another(tmp_path):
     finding = finding_of([waiting(seq, "b"), fault()], archive=calls.write(tmp_path))
 
     assert (finding["kernel_name"], suspects_of(finding)) == (None, ["b", "in_graph"])
+
+
+@pytest.mark.parametrize(("size", "kernel"), [(MIB, "b"), (64 * MIB, None)])
+def test_a_plain_fill_shields_the_launch_only_if_it_is_out_of_bounds(tmp_path, size, kernel):
+    calls = Builder()
+    calls.launch("a")
+    calls.call("hipMemset", "QiQ", calls.malloc(MIB), 0, size)
+    seq = calls.launch("b")
+
+    assert (
+        finding_of([waiting(seq, "b"), fault()], archive=calls.write(tmp_path))["kernel_name"]
+        == kernel
+    )
+
+
+@pytest.mark.parametrize(
+    ("code_objects", "log", "kernel"),
+    [
+        ([b"one", b"one"], fault(), "triton_"),
+        ([b"one", b"two"], fault(), None),
+        (
+            [b"one"],
+            "amdgpu: [gfxhub] page fault (src_id:0 ring:0 vmid:1 pasid:2, for process x)",
+            None,
+        ),
+    ],
+)
+def test_the_sole_kernel_has_to_be_one_kernel_and_this_processs_fault(
+    tmp_path, code_objects, log, kernel
+):
+    calls = Builder()
+    for code in code_objects:
+        calls.launch("triton_", code=calls.module(code))
+
+    assert finding_of(original=[log], archive=calls.write(tmp_path))["kernel_name"] == kernel

@@ -142,3 +142,14 @@ def test_more_unwaited_work_than_is_kept_is_still_counted(calls, tmp_path):
 
     assert len(finding["suspects"]) + finding["omitted"]["suspects"] == 10_002
     assert suspects_of(finding)[:2] == ["k", "on_b"]
+
+
+def test_work_on_thousands_of_destroyed_streams_stays_in_flight_until_a_wait(calls, in_flight):
+    for handle in range(0x1000, 0x1000 + 3000):
+        calls.launch("short_lived", stream=calls.stream(handle, blocking=True))
+        calls.call("hipStreamDestroy", "Q", handle)
+        calls.launch("null")
+    assert set(in_flight()) == {"null", "on_a", "on_b", "short_lived"}
+
+    calls.sync(0)
+    assert in_flight() == ["on_a", "on_b"]

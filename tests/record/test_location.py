@@ -223,3 +223,26 @@ def test_a_mismatch_names_the_first_copy_its_buffer_and_its_last_takers(calls, t
         == ["gather"]
     )
     assert finding["kernel_name"] is None
+
+
+def test_an_overrun_is_still_found_after_the_program_has_cleaned_up(calls, explained):
+    calls.free(TABLE)
+
+    assert explained(TABLE + 4 * MIB)["fault_location"]["relation"] == "past_end"
+    assert "after the launches that took it" in explained(TABLE)["summary"]
+
+
+def test_a_replays_log_given_as_the_original_is_still_mapped_back(calls, tmp_path):
+    log = [pair(TABLE + 256, hex(OTHER + 256)), waiting(2, "gather"), fault(OTHER)]
+
+    location = finding_of(original=log, archive=calls.write(tmp_path))["fault_location"]
+
+    assert location["recorded_address"] == hex(TABLE)
+
+
+def test_faults_at_different_buffers_are_not_the_same_failure(calls, tmp_path):
+    replay = [pair(TABLE + 256, hex(LIVE + 256)), waiting(2, "gather"), fault(LIVE + 4 * MIB)]
+
+    finding = finding_of(replay, original=[fault(OTHER + MIB)], archive=calls.write(tmp_path))
+
+    assert finding["reproduced"] is False

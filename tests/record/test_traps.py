@@ -69,6 +69,37 @@ def reuse_recorded_before_the_free(calls):
     calls.launch("k", FREED)
 
 
+def reuse_twice_before_the_free_is_recorded(calls):
+    calls.malloc(MIB, at=FREED)
+    calls.thread += 1
+    calls.free(calls.malloc(MIB, at=FREED))
+    calls.malloc(MIB, at=FREED)
+    calls.thread -= 1
+    calls.free(FREED)
+    calls.launch("k", FREED)
+
+
+def remap_recorded_before_a_wider_unmap(calls):
+    calls.map(FREED, MIB)
+    calls.map(FREED + MIB, MIB)
+    calls.thread += 1
+    calls.map(FREED + MIB, MIB)
+    calls.thread -= 1
+    calls.unmap(FREED, 2 * MIB)
+    calls.launch("k", FREED + MIB)
+
+
+def graph_that_allocates_at_each_launch(calls):
+    calls.begin_capture(A)
+    buffer = calls.malloc(stream=A)
+    calls.launch("k", buffer, stream=A)
+    graph = calls.end_capture(A)
+    for _ in range(2):
+        calls.graph_launch(graph, A)
+        calls.launch("use", buffer, stream=A)
+        calls.free(buffer, stream=A)
+
+
 def free_right_after_a_launch(calls):
     plain, pooled = calls.malloc(), calls.malloc(stream=A)
     calls.launch("k", plain, pooled, stream=A)
@@ -151,6 +182,9 @@ def errors_after(program, tmp_path):
         adjacent_mappings_whose_handle_was_released,
         stale_slot_null_and_one_past_the_end,
         reuse_recorded_before_the_free,
+        reuse_twice_before_the_free_is_recorded,
+        remap_recorded_before_a_wider_unmap,
+        graph_that_allocates_at_each_launch,
         free_right_after_a_launch,
         graph_that_owns_its_memory_and_uses_deleted_blocks,
         graph_whose_arguments_were_updated,
@@ -167,3 +201,17 @@ def test_a_healthy_program_gives_no_error(program, tmp_path):
 
 def test_the_same_setting_does_catch_a_real_use_after_free(tmp_path):
     assert len(errors_after(lambda calls: calls.launch("k", FREED), tmp_path)) == 1
+
+
+def test_the_late_free_of_the_unrecorded_first_allocation_gives_no_error(tmp_path):
+    calls = Builder()
+    calls.launch("k", FREED)
+    calls.thread += 1
+    calls.malloc(MIB, at=FREED)
+    calls.thread -= 1
+    calls.free(FREED)
+    calls.launch("k", FREED)
+
+    assert [p["severity"] for p in finding_of(archive=calls.write(tmp_path))["problems"]] == [
+        "warning"
+    ]

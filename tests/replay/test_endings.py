@@ -284,3 +284,18 @@ def test_a_flooded_log_keeps_its_start_and_its_end(tmp_path):
     assert log.path.stat().st_size < 10 * MIB
     assert finding["fault_class"] == "replay_crashed"
     assert "flooded" in notes_of(finding)
+
+
+def test_a_fault_in_a_graph_is_placed_long_after_its_capture(tmp_path, playback):
+    calls = Builder()
+    table, other = calls.malloc(4 * MIB), calls.malloc()
+    calls.begin_capture(calls.stream(0x50))
+    calls.launch("gather", other, table, stream=0x50)
+    graph = calls.end_capture(0x50)
+    for _ in range(8000):
+        calls.launch("between", other)
+    calls.graph_launch(graph, 0x50)
+
+    finding = replay(calls.write(tmp_path / "c"), playback(action="fault", **OVERRUN))
+
+    assert finding["fault_location"]["recorded_address"] == hex(table + 4 * MIB)

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.builder import MIB, Builder
-from tests.support.commands import refusal, report
-from tests.support.logs import fault, notes_of, suspects_of
+from tests.support.commands import refusal, report, write_program
+from tests.support.logs import bracket, fault, notes_of, suspects_of
 
 
 @pytest.fixture
@@ -74,3 +74,40 @@ def test_the_user_can_name_the_process(rank):
 
     assert report("run", root, "--process", 1)["process"] == "pid-1"
     assert "pid-1, pid-2." in refusal("run", root, "--process", 3)
+
+
+def test_the_logs_kernel_and_an_explained_address_pick_their_process(rank, tmp_path):
+    rank(1, "crash")
+    root = rank(2, "crash")
+    (tmp_path / "app.log").write_text(bracket("kernel_2"))
+
+    assert report("run", root, "--original-log", tmp_path / "app.log")["process"] == "pid-2"
+    assert report("explain", root, hex(2 << 32))["process"] == "pid-2"
+
+
+def test_one_kernel_in_each_process_is_no_sole_kernel(tmp_path):
+    for pid in (1, 2):
+        calls = Builder(pid=pid)
+        calls.launch(f"kernel_{pid}")
+        calls.write(tmp_path / "root")
+    (tmp_path / "root.log").write_text(fault())
+
+    assert report("run", tmp_path / "root")["kernel_name"] is None
+
+
+def test_processes_that_fail_in_different_kernels_name_none(rank, playback, tmp_path):
+    rank(1, "crash")
+    root = rank(2, "crash")
+    one, two = (playback(f"p{n}", action="fault", kernel=f"kernel_{n}").path for n in (1, 2))
+    either = write_program(
+        tmp_path / "either", f'case "$*" in *pid-1) exec {one} "$@";; esac; exec {two} "$@"'
+    )
+
+    finding = report("run", root, "--replay", "--playback", either)
+
+    assert (finding["kernel_name"], finding["signature_is_weak"]) == (None, True)
+    assert (
+        [f["kernel_name"] for f in finding["failures"]]
+        == suspects_of(finding)
+        == ["kernel_1", "kernel_2"]
+    )

@@ -12,7 +12,9 @@ from triage.model.results import Difference, DifferenceKind
 from triage.model.wording import clipped
 
 _DEVICE_TO_HOST = 2
-_USER_ADDRESSES = range(1 << 40, 1 << 47)
+_USER_ADDRESSES = range(1 << 44, 1 << 47)
+_LARGEST_COMPARED_STRUCT = 64
+"""Bigger ones have unused slots, which hold whatever was on the stack."""
 _INCIDENTAL_FIELDS = ("code_object", "snapshots", "undecoded_bytes", "module_id")
 
 SameData = Callable[[str, str], bool | None]
@@ -101,12 +103,17 @@ def _essentials(event: Event) -> dict[str, object]:
 def _argument(argument: dict[str, Any]) -> str:
     if argument["kind"] == "pointer":
         return "null" if argument["value"] == "0x0" else "a pointer"
-    data = bytes.fromhex(argument["bytes"])
-    if len(data) > 8:
-        # A struct's padding is whatever was on the stack.
+    data = bytearray.fromhex(argument["bytes"])
+    if len(data) > _LARGEST_COMPARED_STRUCT:
         return f"{len(data)} bytes"
-    value = int.from_bytes(data, "little")
-    return "a pointer" if argument["kind"] == "struct" or value in _USER_ADDRESSES else hex(value)
+    offsets = [pointer["offset"] for pointer in argument.get("pointers", ())]
+    words = range(0, len(data) - 7, 8)
+    offsets += [
+        at for at in words if int.from_bytes(data[at : at + 8], "little") in _USER_ADDRESSES
+    ]
+    for offset in offsets:
+        data[offset : offset + 8] = bytes(8)
+    return hex(int.from_bytes(data, "little")) if len(data) <= 8 else data.hex()
 
 
 def _call(event: Event) -> str:

@@ -52,6 +52,15 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(first.values())
 
 
+def find_spelling(name: str, recorded: list[str]) -> str | None:
+    """The same kernel among others, however it is spelt there."""
+    if name in recorded:
+        return name
+    # Demangling is slow, and a mangled name holds its function's name as it is.
+    base = short_name(name).partition("<")[0].rpartition("::")[2].removesuffix("...")
+    return next((other for other in recorded if base in other and same_kernel(other, name)), None)
+
+
 def is_cut(name: str) -> bool:
     return "..." in name or "\u2026" in name
 

@@ -1,9 +1,10 @@
 """Chooses the id table that the records fit, since ids have moved without a version change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from triage.archive import tables
+from triage.archive.framing import ID_COUNT
 from triage.archive.launches import LAUNCH_APIS, has_launch_format, is_whole_launch
 from triage.model.wording import listed
 
@@ -26,6 +27,11 @@ class ApiIds:
 
     def name(self, api_id: int) -> str:
         return (self.names[api_id] if api_id < len(self.names) else None) or f"unknown_{api_id}"
+
+    def select(self, is_wanted: Callable[[str], bool]) -> list[bool]:
+        """For each possible id, whether it is wanted. Those far past any table share one answer."""
+        named = [is_wanted(self.name(api_id)) for api_id in range(2 * _MAX_NEW_IDS)]
+        return named + [is_wanted("unknown_")] * (ID_COUNT - len(named))
 
     @property
     def settles_common_ids(self) -> bool:

@@ -153,6 +153,9 @@ _GROUPS: dict[str, Meaning] = {
     "hipGraphKernelNodeSetParams hipGraphNodeSetParams hipGraphDestroyNode": _control(
         Action.EDIT_GRAPH
     ),
+    "hipStreamWriteValue32 hipStreamWriteValue64 hipMemPrefetchAsync": (
+        lambda head, _: Transfer(*head, waits=False, is_async=True)
+    ),
     "hipGraphLaunch": _control(Action.LAUNCH_GRAPH, "graphExec"),
     "hipDeviceReset": _control(Action.RESET_DEVICE),
     "hipMalloc": _allocate(MemoryKind.DEVICE, "ptr", "size"),

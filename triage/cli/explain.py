@@ -32,14 +32,10 @@ def explain(
 
     The address has to be the captured run's. A replay's addresses are its own.
     """
-    from triage.model.addresses import RecordedAddress
     from triage.reports.text.archive import render_explanation
     from triage.workflows import explain as workflow
-    from triage.workflows.reading import open_one_process
 
     delivery.check_output(output, [archive])
     with showing_progress() as progress:
-        report = workflow.explain(
-            open_one_process(archive, process, progress), RecordedAddress(address), at
-        )
+        report = workflow.explain_in_archive(archive, process, address, at, progress)
     delivery.deliver(report, render_explanation, report_format, output)

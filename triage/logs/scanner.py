@@ -131,7 +131,7 @@ class _Scanner:
     def _observe(self, pattern: Pattern, values: Values, line: str) -> None:
         if pattern.proves not in _BYSTANDERS:
             self._read_trace()
-        if pattern.proves is Sign.RUN_START or pattern.ends_run:
+        if pattern.proves in (Sign.RUN_START, Sign.LOADED) or pattern.ends_run:
             self._window.forget()
             self._run_trace = None
         if pattern.proves is Sign.MISMATCH and "seq" not in values:
@@ -152,7 +152,7 @@ class _Scanner:
             from_playback=pattern.printer in (Printer.PLAYBACK, Printer.TRIAGE),
             note=pattern.note.format_map(values) if pattern.note else None,
         )
-        if pattern.ends_run or pattern.proves in (Sign.RUN_START, Sign.BANNER):
+        if pattern.ends_run or pattern.proves in (Sign.RUN_START, Sign.BANNER, Sign.LOADED):
             self._seen_in_run.clear()
             self._keep(observation, pattern)
         elif self._keep(observation, pattern):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from re import Match
 
+from triage.logs.graph_pairs import GraphPairs
 from triage.logs.regex import linear
 from triage.model.addresses import LiveAddress, RecordedAddress
 from triage.model.observations import (
@@ -22,7 +23,7 @@ from triage.model.observations import (
 from triage.model.wording import clipped
 
 WINDOW_SIZE = 256 << 10
-_MAX_PAIRS = 2048
+_MAX_PAIRS = 8192
 _MAX_LINE = 16 << 10
 _MAX_EVIDENCE = 400
 _N = r"\d{1,19}"
@@ -47,6 +48,7 @@ class TraceWindow:
         self._earlier_heartbeat: tuple[int, bytes] | None = None
         """The last stretch to leave the window with a heartbeat in it."""
         self._earlier_unwaited: str | None = None
+        self._graph_pairs = GraphPairs()
         self._folder = _Folder()
 
     def add(self, first_line: int, text: bytes) -> None:
@@ -87,13 +89,21 @@ class TraceWindow:
                         last_line = number
         self._stretches.clear()
         self._size, self._earlier_heartbeat, self._earlier_unwaited = 0, None, None
-        return None if last_line is None else (last_line, self._folder.snapshot())
+        if last_line is None:
+            return None
+        trace = self._folder.snapshot()
+        if trace.restarted:
+            self._graph_pairs = GraphPairs()
+        trace.pairs[:0] = self._graph_pairs.pairs
+        return last_line, trace
 
     def forget(self) -> None:
+        self._graph_pairs = GraphPairs()
         self._folder = _Folder()
 
     def _drop(self, first_line: int, text: bytes) -> None:
         self._size -= len(text)
+        self._graph_pairs.skim(text)
         # Work that no wait has covered matters however long ago it was queued.
         last_wait = text.rfind(b"[HRR sync done]")
         last_wait = max(last_wait, text.rfind(b"' OK", last_wait + 1))
@@ -126,7 +136,11 @@ class _Folder:
             ("] Event ", rf"\[HRR\] Event ({_N}): (\w+)", self._event),
             ("] T", rf"\[HRR\] T\d+ \[({_N})\] (\w+)", self._threaded_event),
             ("' OK", r"Kernel '(.*)' OK", self._kernel_ok),
-            ("hipGraphLaunch: exec", r"\[HRR\] hipGraphLaunch: exec", self._graph_launch),
+            (
+                "hipGraphLaunch",
+                r"\[HRR\] hipGraphLaunch: exec|hipGraphLaunch \(",
+                self._graph_launch,
+            ),
             (
                 " arg[",
                 rf"arg\[\d+\](?:: (?:embedded )?ptr(?: @\+\d+)? | recorded=)({_HEX}) -> "

@@ -59,6 +59,7 @@ class ProcessRow:
     last_in_flight: str | None = None
     fault_class: FaultClass | None = None
     """Set for each process that was triaged."""
+    some_kernels: tuple[str | None, ...] = field(default=(), metadata={"json": False})
 
 
 @dataclass(frozen=True, slots=True)

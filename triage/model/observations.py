@@ -59,6 +59,8 @@ class Sign(Enum):
     RUN_START = auto()
     BANNER = auto()
     """Printed once in a run, so a second one belongs to another run."""
+    LOADED = auto()
+    """A banner on stderr, so any trace before it belongs to another run too."""
     EXIT = auto()
     FACT = auto()
     CAVEAT = auto()

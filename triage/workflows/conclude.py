@@ -1,19 +1,18 @@
 """From gathered inputs to a finding, reading the archive again where the verdict points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from triage.analysis.finding.assemble import build_finding
 from triage.analysis.finding.case import Capture, Case, Obstacle, judge
 from triage.analysis.finding.combine import combine_processes
-from triage.analysis.process_choice import weigh
+from triage.analysis.process_choice import Clue, clue_from, weigh
 from triage.analysis.verdict.decide import decide
 from triage.analysis.verdict.position import stopping_point
 from triage.archive.discovery import choose_process, find_processes
 from triage.archive.process import ProcessArchive
 from triage.model.finding import Finding
-from triage.model.observations import Log
 from triage.model.verdicts import FaultClass
 from triage.workflows import reading
 from triage.workflows.options import Progress
@@ -45,11 +44,12 @@ def conclude_with_archive(
         return conclude(replace(case, capture=capture, obstacles=damage_in(capture)), opened)
 
     process = process or _replayed_process(case, archive)
-    return triage_processes(archive, process, case.original_logs, progress, triage)
+    clue = clue_from(decide(case.original_logs), decide(case.logs))
+    return triage_processes(archive, process, clue, progress, triage)
 
 
 def triage_processes(
-    archive: Path, wanted: str | None, original: Sequence[Log], progress: Progress, triage: Triage
+    archive: Path, wanted: str | None, clue: Clue, progress: Progress, triage: Triage
 ) -> Finding:
     """Triage the process that failed, or each of those that are equally likely to have.
 
@@ -57,18 +57,18 @@ def triage_processes(
     """
     folders = find_processes(archive)
     named = choose_process(folders, wanted) if wanted else None
-    rows = (
-        reading.rank_processes(folders, decide(original).incident, progress) if folders[1:] else []
-    )
+    rows = reading.rank_processes(folders, clue, progress) if folders[1:] else []
     for row in rows if named else ():
         row.chosen = named is not None and row.process == named.name
         row.reason = f"named with --process; {row.reason}" if row.chosen else row.reason
     findings = []
     for folder in [choose_process(folders, row.process) for row in rows if row.chosen] or folders:
         process = reading.open_process(folder, progress)
-        capture = reading.read_capture(process)
+        others = (row for row in rows if row.process != folder.name and not named)
+        elsewhere = frozenset(name for row in others for name in row.some_kernels)
+        capture = replace(reading.read_capture(process), kernels_elsewhere=elsewhere)
         if not rows:
-            _, row = weigh(capture.name, capture.manifest, capture.census, capture.study, None)
+            _, row = weigh(capture.name, capture.manifest, capture.census, capture.study)
             row.chosen = True
             rows = [row]
         if finding := triage(process, capture):

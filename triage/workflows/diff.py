@@ -7,7 +7,6 @@ from triage.analysis.diff import Comparison, compare, counts_in_a_diff
 from triage.analysis.finding.memory_findings import mismatch_at
 from triage.analysis.verdict.position import Position
 from triage.archive.files import open_inside
-from triage.archive.framing import ID_COUNT
 from triage.archive.process import ProcessArchive
 from triage.model.addresses import Hex
 from triage.model.capture import Event
@@ -36,7 +35,7 @@ def diff(a: ProcessArchive, b: ProcessArchive) -> DiffReport:
 def _iter_calls(
     process: ProcessArchive, side: int, threads: set[tuple[int, int]]
 ) -> Iterator[Event]:
-    wanted = [counts_in_a_diff(process.ids.name(api_id)) for api_id in range(ID_COUNT)]
+    wanted = process.ids.select(counts_in_a_diff)
     for event in map(process.decode, process.iter_records(wanted)):
         if len(threads) < 8:
             threads.add((side, event.thread))

@@ -2,8 +2,10 @@
 
 from dataclasses import fields
 from itertools import takewhile
+from pathlib import Path
 
 from triage.analysis.finding import unfinished
+from triage.analysis.process_choice import Clue
 from triage.analysis.record.history import History
 from triage.analysis.record.location import locate_recorded
 from triage.archive.process import ProcessArchive
@@ -11,9 +13,17 @@ from triage.errors import TriageError
 from triage.model.addresses import PAGE_SIZE, RecordedAddress
 from triage.model.memory import Relation
 from triage.model.results import Explanation
-from triage.workflows.reading import new_study
+from triage.workflows.options import Progress
+from triage.workflows.reading import new_study, open_one_process
 
 _MAX_ARGUMENTS = 50
+
+
+def explain_in_archive(
+    archive: Path, wanted: str | None, address: int, at_seq: int | None, progress: Progress
+) -> Explanation:
+    recorded = RecordedAddress(address)
+    return explain(open_one_process(archive, wanted, progress, Clue(recorded)), recorded, at_seq)
 
 
 def explain(process: ProcessArchive, address: RecordedAddress, at_seq: int | None) -> Explanation:

@@ -13,7 +13,7 @@ from triage.analysis.finding.suspects import rank_suspects
 from triage.analysis.kernel_names import demangled
 from triage.archive import tables
 from triage.archive.discovery import choose_process, find_processes
-from triage.archive.framing import ID_COUNT, RECORD_HEADER, Record
+from triage.archive.framing import RECORD_HEADER, Record
 from triage.archive.launches import LAUNCH_APIS
 from triage.archive.process import ProcessArchive
 from triage.errors import TriageError
@@ -107,7 +107,7 @@ def _wanted_ids(process: ProcessArchive, wanted: EventFilter) -> list[bool]:
         has_kernel = wanted.kernel is None or api in LAUNCH_APIS or "KernelNode" in api
         return has_kernel and (not wanted.apis or any(fnmatchcase(api, p) for p in wanted.apis))
 
-    return [is_wanted(process.ids.name(api_id)) for api_id in range(ID_COUNT)]
+    return process.ids.select(is_wanted)
 
 
 def _fields_match(event: Event, wanted: EventFilter) -> bool:

@@ -13,6 +13,7 @@ from triage.analysis.finding.case import Capture
 from triage.analysis.queries import is_idle_query
 from triage.analysis.shrink.outline import outline_of
 from triage.analysis.shrink.search import Plan, Search
+from triage.archive.discovery import EVENTS_FILE
 from triage.archive.process import ProcessArchive
 from triage.archive.writer import write_subset
 from triage.errors import TriageError, reason_of
@@ -47,6 +48,7 @@ def minimize(
 ) -> MinimizeReport:
     """`budget` is in seconds; 0 lifts it."""
     deadline = time.monotonic() + budget if budget else None
+    output = Path(os.path.realpath(output))
     refuse_inside(output, [process.folder], "-o")
     if os.path.lexists(output) and not (output.is_dir() and not any(output.iterdir())):
         raise TriageError(f"{output} is in use. Give -o a new or empty folder.")
@@ -94,8 +96,8 @@ class _Minimizer:
         except _Stop as stop:
             stopped_early = str(stop)
         self._write(search.best, may_link=False)
-        os.replace(self._trial, output)
-        result = ProcessArchive(output.resolve())
+        _publish(self._trial, output)
+        result = ProcessArchive(output)
         verified = self._verify(result)
         return MinimizeReport(
             source=str(self._source.folder),
@@ -210,6 +212,15 @@ def _notes(failure: Finding, is_mismatch: bool) -> list[str]:
     elif failure.signature_is_weak:
         notes.append("The signature names no kernel, so this may be another failure of its class.")
     return notes
+
+
+def _publish(trial: Path, output: Path) -> None:
+    if not output.exists():
+        trial.rename(output)
+        return
+    # The folder may be someone's working directory. It is an archive only once it has its events.
+    for path in sorted(trial.iterdir(), key=lambda path: path.name == EVENTS_FILE):
+        shutil.move(path, output / path.name)
 
 
 @contextmanager

@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from triage.analysis.finding.case import Capture, Snapshot
-from triage.analysis.finding.memory_findings import locate_original
-from triage.analysis.process_choice import Weighed, mark_likeliest, weigh
+from triage.analysis.finding.memory_findings import locate_at_end
+from triage.analysis.process_choice import Clue, Weighed, mark_likeliest, weigh
 from triage.analysis.record.activity import Activity
 from triage.analysis.record.history import History
 from triage.analysis.record.study import Study, Watcher
-from triage.analysis.verdict.incidents import Incident
 from triage.analysis.verdict.position import Position
 from triage.archive import tables
 from triage.archive.code_objects import read_code_file
@@ -31,12 +30,14 @@ def open_process(folder: Path, progress: Progress) -> ProcessArchive:
     return ProcessArchive(folder, partial(progress.update, f"Reading {folder.name}"))
 
 
-def open_one_process(archive: Path, wanted: str | None, progress: Progress) -> ProcessArchive:
+def open_one_process(
+    archive: Path, wanted: str | None, progress: Progress, clue: Clue | None = None
+) -> ProcessArchive:
     """The named process, or else the likeliest to have failed. It has to be readable."""
     folders = find_processes(archive)
     folder = choose_process(folders, wanted) if wanted else folders[0]
     if len(folders) > 1 and not wanted:
-        row = rank_processes(folders, None, progress)[0]
+        row = rank_processes(folders, clue or Clue(), progress)[0]
         folder = choose_process(folders, row.process)
         progress.say(f"Of {len(folders)} processes, taking {row.process}: {row.reason}.")
     process = open_process(folder, progress)
@@ -45,10 +46,8 @@ def open_one_process(archive: Path, wanted: str | None, progress: Progress) -> P
     return process
 
 
-def rank_processes(
-    folders: Sequence[Path], original: Incident | None, progress: Progress
-) -> list[ProcessRow]:
-    return mark_likeliest([_weigh(open_process(folder, progress), original) for folder in folders])
+def rank_processes(folders: Sequence[Path], clue: Clue, progress: Progress) -> list[ProcessRow]:
+    return mark_likeliest([_weigh(open_process(folder, progress), clue) for folder in folders])
 
 
 def read_activity(process: ProcessArchive) -> Activity:
@@ -125,13 +124,15 @@ def code_paths(process: ProcessArchive, digests: Sequence[str]) -> list[Path]:
     return paths
 
 
-def _weigh(process: ProcessArchive, original: Incident | None) -> Weighed:
-    if original and original.address is not None:
+def _weigh(process: ProcessArchive, clue: Clue) -> Weighed:
+    activity: Activity
+    if clue.address is None:
+        activity, location = read_activity(process), None
+    else:
         capture = read_capture(process)
-        location = locate_original(original, capture)
-        return weigh(process.name, process.manifest, capture.census, capture.study, location)
-    activity = read_activity(process)
-    return weigh(process.name, process.manifest, process.get_census(), activity, None)
+        activity, location = capture.study, locate_at_end(clue.address, capture)
+    census = process.get_census()
+    return weigh(process.name, process.manifest, census, activity, location, clue.kernel)
 
 
 def _read_code(

@@ -8,6 +8,8 @@ from pathlib import Path
 from playback_wrapper.interrupts import Interrupt
 from triage.analysis.finding.case import Capture, Case
 from triage.analysis.finding.combine import combine_repeats
+from triage.analysis.process_choice import clue_from
+from triage.analysis.verdict.decide import decide
 from triage.archive.discovery import log_beside
 from triage.archive.process import ProcessArchive
 from triage.logs.scanner import read_log, scan
@@ -41,7 +43,8 @@ class Run:
             triaged.append(capture.name)
             return self._triage_process(opened, capture, original)
 
-        finding = triage_processes(archive, process, original, self.progress, triage_one)
+        clue = clue_from(decide(original), decide([]))
+        finding = triage_processes(archive, process, clue, self.progress, triage_one)
         words = [word for path in original_logs for word in ("--original-log", path)]
         finding.reproduce_command = command_line(
             "hrr-triage", "run", finding.archive, *words, *self._deciding_options()

@@ -6,7 +6,7 @@ from triage.analysis import kernel_names
 from triage.analysis.finding import facts, memory_findings, unfinished
 from triage.analysis.finding.attribution import blame, is_gpu_failure
 from triage.analysis.finding.caps import cap
-from triage.analysis.finding.case import Case, Snapshot, Verdicts
+from triage.analysis.finding.case import Capture, Case, Snapshot, Verdicts
 from triage.analysis.finding.caveats import iter_caveats
 from triage.analysis.finding.charts import charts_of
 from triage.analysis.finding.next_steps import iter_next_steps
@@ -27,20 +27,21 @@ _MAX_CONSEQUENCES = 3
 
 def build_finding(case: Case, verdicts: Verdicts, snapshot: Snapshot | None) -> Finding:
     top = verdicts.top
+    replayed = case.capture
     if snapshot and top.incident and not unfinished.fits_the_log(snapshot, top.incident):
         note = (
             f"Event {snapshot.position.seq} of this archive is not the launch that the log shows, "
             "so the kernel rests on the log alone. Is it the archive that was replayed?"
         )
-        case, snapshot = replace(case, notes=[note, *case.notes]), None
+        case, snapshot, replayed = replace(case, notes=[note, *case.notes]), None, None
     scene = _scene(case, verdicts, snapshot)
     blamed = blame(top, scene)
     finding = Finding(fault_class=top.fault_class, replay=case.replay)
     _name_kernel(finding, blamed)
     _add_facts(finding, case, verdicts, blamed, snapshot)
     finding.archive_kernel_names = scene.inventory.names
+    _add_locations(finding, replayed, verdicts, snapshot)
     add_failures(finding, verdicts)
-    _add_locations(finding, case, verdicts, snapshot)
     work = _add_suspects(finding, case, verdicts, scene, blamed)
     if capture := case.capture:
         finding.problems = capture.study.problems()
@@ -96,14 +97,14 @@ def _add_facts(
 
 
 def _add_locations(
-    finding: Finding, case: Case, verdicts: Verdicts, snapshot: Snapshot | None
+    finding: Finding, capture: Capture | None, verdicts: Verdicts, snapshot: Snapshot | None
 ) -> None:
     top = verdicts.top
     if verdicts.top_is_original:
-        finding.fault_location = memory_findings.locate_original(top.incident, case.capture)
+        finding.fault_location = memory_findings.locate_original(top.incident, capture)
         return
-    finding.fault_location = memory_findings.locate_in_replay(top.incident, case.capture, snapshot)
-    if original := memory_findings.locate_original(verdicts.original.incident, case.capture):
+    finding.fault_location = memory_findings.locate_in_replay(top.incident, capture, snapshot)
+    if original := memory_findings.locate_original(verdicts.original.incident, capture):
         description = f"In the original run, t{original.description[1:]}"
         finding.original_location = replace(original, description=description)
         if finding.fault_address is None:

@@ -108,10 +108,10 @@ def _by_runtime(incident: Incident, scene: Scene, result: Blame) -> None:
 
 def _by_elimination(incident: Incident, scene: Scene, result: Blame) -> None:
     names, run = scene.inventory.names, incident.run
-    if len(names) != 1 or not scene.inventory.is_whole:
+    if len(names) != 1 or not scene.inventory.is_whole or scene.inventory.has_namesakes:
         return
-    # Neither a time limit nor a reset shows that this program's GPU work was at fault.
-    if incident.cause.sign in (Sign.TIME_LIMIT, Sign.GPU_RESET):
+    # Neither a time limit nor the driver's log shows that this program's GPU work was at fault.
+    if incident.cause.sign in (Sign.TIME_LIMIT, Sign.GPU_RESET, Sign.DRIVER_FAULT):
         result.candidates.append((names[0], None, "the only kernel in the capture"))
         return
     if scene.unfinished is not None:
@@ -119,9 +119,11 @@ def _by_elimination(incident: Incident, scene: Scene, result: Blame) -> None:
     else:
         done = run.trace.launch and run.trace.launch.finished
         could_run = not done or scene.inventory.has_graphs or bool(run.value("sole_kernel"))
+    mentioned = [name for name, _, _ in result.candidates]
+    mentioned += [run.trace.launch.name] if run.trace.launch else []
     contradicted = any(
         not kernel_names.same_kernel(name, names[0]) and not kernel_names.could_be(name, names[0])
-        for name, _, _ in result.candidates
+        for name in mentioned
     )
     if could_run and not contradicted:
         result.kernel, result.ground = names[0], Attribution.SOLE_KERNEL

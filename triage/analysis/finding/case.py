@@ -26,6 +26,8 @@ class Capture:
     fidelity: Fidelity
     read_code: Callable[[Sequence[str]], tuple[list[KernelCode], list[str]]]
     """The compiled forms of the named kernels, and what could not be read."""
+    kernels_elsewhere: frozenset[str | None] = frozenset()
+    """Some of those that the capture's other processes launched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ class Verdicts:
     def top_is_original(self) -> bool:
         """Whether the top verdict's addresses are recorded ones."""
         run = self.top.run
-        return self.top is self.original or (bool(run.value("captured")) and not run.is_replay)
+        return not run.is_replay and (self.top is self.original or bool(run.value("captured")))
 
 
 def judge(case: Case) -> Verdicts:

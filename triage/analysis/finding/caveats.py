@@ -135,7 +135,7 @@ def _about_other_results(finding: Finding, verdicts: Verdicts) -> Iterator[str]:
     if verdicts.original.runs and not verdicts.original.incident:
         yield "The original log shows no failure."
     if verdicts.original.run.is_replay:
-        yield "The original log looks like a replay's, whose addresses are not recorded ones."
+        yield "The original log looks like a replay's, and was read as one."
 
 
 def _about_the_capture(finding: Finding, case: Case) -> Iterator[str]:

@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from triage.analysis.finding import signature
 from triage.analysis.finding.caps import cap
-from triage.model.finding import Finding, ProcessRow, Repeats, Tally
+from triage.analysis.finding.summary import summarize
+from triage.analysis.kernel_names import distinct
+from triage.model.finding import Finding, ProcessRow, Repeats, Suspect, Tally
 from triage.model.wording import listed
 
 
@@ -51,7 +54,11 @@ def combine_processes(findings: Sequence[Finding], rows: list[ProcessRow]) -> Fi
 def _add_others(lead: Finding, others: list[Finding]) -> None:
     for other in others:
         lead.failures += [failure for failure in other.failures if failure not in lead.failures]
-    if lead.kernel_name:
+    failed = [f for f in (lead, *others) if f.fault_class.is_workload_failure]
+    names = distinct(finding.kernel_name for finding in failed if finding.kernel_name)
+    if len(names) > 1:
+        _withhold_kernel(lead, failed)
+    if lead.kernel_name or len(names) > 1:
         return
     # Each process's likeliest comes before any process's second.
     ranked = [
@@ -60,3 +67,16 @@ def _add_others(lead: Finding, others: list[Finding]) -> None:
         for rank, suspect in enumerate(finding.suspects)
     ]
     lead.suspects = [suspect for _, suspect in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _withhold_kernel(lead: Finding, failed: list[Finding]) -> None:
+    lead.suspects = [
+        Suspect(f.kernel_name, f.kernel_short, f.failing_event_seq, f"named for {f.process}")
+        for f in failed
+        if f.kernel_short
+    ]
+    lead.kernel_name = lead.kernel_demangled = lead.kernel_short = lead.kernel_family = None
+    lead.attribution = None
+    lead.signature, lead.signature_is_weak = f"{signature.VERSION}:{lead.fault_class}", True
+    lead.notes.insert(1, "The processes fail in different kernels, so none is blamed for all.")
+    lead.summary = summarize(lead, has_logs=True)

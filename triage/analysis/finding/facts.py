@@ -16,11 +16,17 @@ _STOPPED_SHORT = (Outcome.MAF, Outcome.HANG, Outcome.ABORT)
 
 
 def inventory_of(capture: Capture | None, runs: list[Run]) -> Inventory:
+    """`runs` starts with the one that the finding describes."""
     if capture and capture.census.id_tables:
         study = capture.study
         graphs = any(api.startswith("hipGraphLaunch") for api in capture.census.api_counts)
         is_whole = None not in study.kernels and not study.has_unknown_graphs
-        return Inventory(study.kernel_names, is_whole, graphs)
+        # Only a replay's log is known to be about this one process.
+        if not runs[0].is_replay:
+            is_whole &= capture.kernels_elsewhere <= study.kernels.keys()
+        compiled = {(name, code) for name, code, _ in study.variants if code}
+        has_namesakes = len(compiled) > len(dict(compiled))
+        return Inventory(study.kernel_names, is_whole, graphs, has_namesakes)
     told = Run([observation for run in runs for observation in run.observations])
     if sole := told.value("sole_kernel"):
         return Inventory([sole], is_whole=True)

@@ -19,10 +19,14 @@ _KERNELS_WITH_CODE = 3
 
 def locate_original(incident: Incident | None, capture: Capture | None) -> FaultLocation | None:
     address = _fault_address(incident)
-    if address is None or capture is None:
+    if address is None or capture is None or (incident and incident.run.is_replay):
         return None
+    return locate_at_end(RecordedAddress(address), capture)
+
+
+def locate_at_end(address: RecordedAddress, capture: Capture) -> FaultLocation:
     work = unfinished.at_end_of_capture(capture.study)
-    return locate_recorded(RecordedAddress(address), capture.study, work, _is_page(address))
+    return locate_recorded(address, capture.study, work, _is_page(address))
 
 
 def locate_in_replay(
@@ -68,7 +72,8 @@ def add_kernel_code(finding: Finding, capture: Capture) -> None:
     wanted += [suspect.kernel_name for suspect in finding.suspects if suspect.kernel_name]
     recorded = capture.study.kernel_names
     names = [
-        _as_recorded(name, recorded) for name in list(dict.fromkeys(wanted))[:_KERNELS_WITH_CODE]
+        kernel_names.find_spelling(name, recorded)
+        for name in list(dict.fromkeys(wanted))[:_KERNELS_WITH_CODE]
     ]
     if not any(names):
         return
@@ -110,15 +115,6 @@ def _fault_address(incident: Incident | None) -> int | None:
 
 def _is_page(address: int) -> bool:
     return address % PAGE_SIZE == 0
-
-
-def _as_recorded(name: str, recorded: list[str]) -> str | None:
-    if name in recorded:
-        return name
-    # Demangling is slow, and a mangled name holds its function's name as it is.
-    base = kernel_names.short_name(name).partition("<")[0].rpartition("::")[2]
-    likely = (other for other in recorded if base in other)
-    return next((other for other in likely if kernel_names.same_kernel(other, name)), None)
 
 
 def _oversized_launches(code: list[KernelCode], capture: Capture) -> list[Problem]:

@@ -71,4 +71,9 @@ def _reproduced(replay: Finding, original: Failure) -> bool | None:
         return False if ran else None
     if replay.kernel_name and original.kernel_name:
         return kernel_names.same_kernel(replay.kernel_name, original.kernel_name)
+    buffers = [
+        place.allocation for place in (replay.fault_location, replay.original_location) if place
+    ]
+    if len({buffer.alloc_seq for buffer in buffers if buffer}) > 1:
+        return False
     return replay.fault_class.is_failure or None

@@ -16,6 +16,8 @@ class Inventory:
     is_whole: bool = False
     """Every launch is accounted for, under its uncut name."""
     has_graphs: bool = False
+    has_namesakes: bool = False
+    """Some name stands for several kernels."""
 
 
 @dataclass(frozen=True, slots=True)

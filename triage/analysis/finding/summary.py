@@ -126,7 +126,12 @@ def _place(finding: Finding) -> str:
     size = f"{size_in_words(row.size)} " if row.size else ""
     life = f"allocated at event {row.alloc_seq}"
     if location.relation is Relation.FREED:
-        life = f"freed at event {row.free_seq}"
+        is_later = location.arguments and all(
+            a.seq < (row.free_seq or 0) for a in location.arguments
+        )
+        life = (
+            f"freed at event {row.free_seq}{', after the launches that took it' * bool(is_later)}"
+        )
     return f"{at}, {_PLACES[location.relation]} the {size}buffer {life}"
 
 

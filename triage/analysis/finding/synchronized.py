@@ -104,10 +104,12 @@ def by_serialization(incident: Incident, _scene: Scene, result: Blame) -> None:
     if trace.queued_shader is None:
         return
     name, evidence = trace.queued_shader
-    setting = next((o for o in incident.run.observations if "serialized" in o.values), None)
+    earlier = [seen for seen in incident.run.observations if seen.line <= (evidence.line or 0)]
+    setting = next((seen for seen in reversed(earlier) if "serialized" in seen.values), None)
     is_alone = len(trace.shader_threads) == 1 and not trace.unwaited
     came_first = (evidence.line or 0) <= incident.line and incident.cause.sign is not Sign.GPU_RESET
-    if setting and is_alone and came_first and not kernel_names.is_cut(name):
+    is_on = setting is not None and setting.values["serialized"] == "yes"
+    if setting and is_on and is_alone and came_first and not kernel_names.is_cut(name):
         result.kernel, result.ground = name, Attribution.SYNCHRONIZED
         result.evidence += [setting.evidence, evidence]
     else:

@@ -3,6 +3,7 @@
 from triage.analysis.finding.case import Snapshot
 from triage.analysis.kernel_names import could_be, is_cut
 from triage.analysis.record.activity import Activity
+from triage.analysis.record.study import Study
 from triage.analysis.verdict.incidents import Incident
 from triage.analysis.verdict.runs import Run
 from triage.model.operations import Launch, Operation, Transfer
@@ -10,7 +11,7 @@ from triage.model.operations import Launch, Operation, Transfer
 
 def at_end_of_capture(activity: Activity) -> list[Operation]:
     """Oldest first."""
-    return [work for _, work in activity.flight.in_flight() if _can_fault(work)]
+    return [work for _, work in activity.flight.in_flight()]
 
 
 def in_replay(snapshot: Snapshot, run: Run) -> list[Operation]:
@@ -24,7 +25,7 @@ def in_replay(snapshot: Snapshot, run: Run) -> list[Operation]:
     return [
         work
         for stream, work in in_flight
-        if work.seq > waited.get(stream.device, -1) and _can_fault(work)
+        if work.seq > waited.get(stream.device, -1) and _can_fault(work, study)
     ]
 
 
@@ -51,5 +52,14 @@ def _stop_was_waited_for(snapshot: Snapshot, run: Run) -> bool:
     return run.trace.event_finished
 
 
-def _can_fault(work: Operation) -> bool:
-    return not isinstance(work, Transfer) or work.is_async
+def _can_fault(work: Operation, study: Study) -> bool:
+    """Even a plain fill or device copy returns before it is done, but one in bounds is safe."""
+    if not isinstance(work, Transfer) or work.is_async:
+        return True
+    addresses = [address for address in (work.destination, work.source) if address is not None]
+    owners = ((address, study.heap.ranges.live_at(address)) for address in addresses)
+    return not (
+        addresses
+        and work.size is not None
+        and all(owner and address + work.size <= owner.end for address, owner in owners)
+    )

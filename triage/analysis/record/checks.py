@@ -34,9 +34,12 @@ class Files(Protocol):
 
 @dataclass(slots=True)
 class _GraphCheck:
-    frees: int = -1
-    found: list[Problem] = field(default_factory=list)
-    allocations: dict[Allocation, Launch] = field(default_factory=dict)
+    """What a graph's pointers led to when they were last looked up."""
+
+    frees: int
+    owners: set[Allocation] = field(default_factory=set)
+    pooled: dict[Allocation, Launch] = field(default_factory=dict)
+    stale: list[tuple[Launch, Pointer]] = field(default_factory=list)
 
 
 class Checks:
@@ -77,17 +80,18 @@ class Checks:
             return
         if len(self._graphs) > _MAX_CHECKED_GRAPHS:
             self._graphs.clear()
-        check = self._graphs.setdefault(run.graph, _GraphCheck())
-        is_clean = check.frees >= 0 and not check.found
-        if check.frees != self._heap.frees and not (
-            is_clean and all(allocation.is_live for allocation in check.allocations)
+        check = self._graphs.get(run.graph)
+        if check is None or (
+            check.frees != self._heap.frees and not all(owner.is_live for owner in check.owners)
         ):
-            self._check_graph(run, stream, check)
-        else:
-            for problem in check.found:
-                problem.count += 1
+            check = self._graphs[run.graph] = self._look_up(run.graph)
         check.frees = self._heap.frees
-        for allocation, launch in check.allocations.items():
+        for launch, pointer in check.stale:
+            if self._heap.ranges.live_at(pointer[0]):
+                self._graphs.pop(run.graph, None)
+            else:
+                self._check_unowned(run, launch, pointer, stream)
+        for allocation, launch in check.pooled.items():
             if allocation.last_uses is not None:
                 allocation.last_uses[stream] = Launch(*run.head, launch.name)
 
@@ -105,29 +109,33 @@ class Checks:
         if not (self._files.has_code_object(digest) or self._files.has_blob(digest)):
             self._report_missing(MISSING_CODE, call, f"code object {digest}", is_fatal)
 
-    def _check_graph(self, run: GraphLaunch, stream: Stream, check: _GraphCheck) -> None:
-        check.found, check.allocations = [], {}
-        for launch in run.graph.launches:
+    def _look_up(self, graph: Graph) -> _GraphCheck:
+        check, ranges = _GraphCheck(self._heap.frees), self._heap.ranges
+        stale = {}
+        for launch in graph.launches:
             for pointer in launch.pointers:
-                if owner := self._heap.ranges.live_at(pointer[0]):
-                    if pointer[2] is None:
-                        check.allocations[owner] = launch
-                elif problem := self._check_unowned(run, launch, pointer, stream):
-                    check.found.append(problem)
+                if owner := ranges.live_at(pointer[0]):
+                    check.owners.add(owner)
+                    if pointer[2] is None and owner.last_uses is not None:
+                        check.pooled[owner] = launch
+                elif ranges.freed_at(pointer[0]):
+                    stale[launch.name, pointer[1]] = (launch, pointer)
+        check.stale = list(stale.values())
+        return check
 
     def _check_unowned(
         self, work: Operation, launch: Launch, pointer: Pointer, stream: Stream
-    ) -> Problem | None:
+    ) -> None:
         ranges, (value, index, offset) = self._heap.ranges, pointer
         freed = ranges.freed_at(value)
         if freed is None or freed.free_seq is None or freed.kind is MemoryKind.REGISTERED:
-            return None
+            return
         below = ranges.live_below(value)
         if below and (below.end == value or (not below.exact and below.seq > freed.free_seq)):
-            return None
+            return
         doubt = self._doubt(freed, freed.free_seq, offset, stream)
         verb = "unmapped" if freed.kind is MemoryKind.MAPPING else "freed"
-        return self._report(
+        self._report(
             (USE_AFTER_FREE, launch.name, index, doubt, work is launch),
             Severity.WARNING if doubt else Severity.ERROR,
             work.seq,
@@ -144,6 +152,8 @@ class Checks:
             return " A pointer inside a struct is a guess, and may be an unused slot."
         if freed.freed_on and not stream.comes_after(freed.freed_on, free_seq):
             return " The free is on another stream, and nothing orders the two."
+        if freed.may_be_live:
+            return " Another thread made that free, perhaps of an earlier, unrecorded allocation."
         if freed.kind in (MemoryKind.PINNED, MemoryKind.MANAGED):
             return " The address may since have become ordinary host memory."
         if self._heap.last_unplaced_seq > free_seq:
@@ -201,13 +211,12 @@ class Checks:
         seq: int,
         kernel: str | None,
         message: Callable[[], str],
-    ) -> Problem | None:
+    ) -> None:
         """Fold repeats, which share a key that starts with the kind."""
         if key in self._problems:
             self._problems[key].count += 1
         elif len(self._problems) < _MAX_PROBLEMS:
             self._problems[key] = Problem(str(key[0]), severity, seq, kernel, message())
-        return self._problems.get(key)
 
 
 def _argument(launch: Launch, pointer: Pointer) -> str:

@@ -21,6 +21,8 @@ MAX_PENDING = 8192
 """For each stream. A program that never waits must not fill our memory."""
 _MAX_GRAPH_KERNELS = 100_000
 _MAX_EVENTS = 100_000
+_MAX_BUSY_STREAMS = 64
+_END_OF_TIME = 1 << 64
 _RECENT = 8
 
 
@@ -65,7 +67,8 @@ class Flight:
     def __init__(self) -> None:
         self.streams: dict[object, Stream] = {}
         self.busy: dict[Stream, None] = {}
-        self._busy_blocking: dict[Stream, None] = {}
+        self._ahead_of_null: dict[int, set[Stream]] = {}
+        """By device: the blocking streams with work that its null stream has not yet followed."""
         self._events: dict[int, Clock | Graph] = {}
         self._graphs: dict[int, Graph] = {}
 
@@ -103,7 +106,7 @@ class Flight:
         stream.clock[stream] = seq
         self.busy[stream] = None
         if stream.blocking:
-            self._busy_blocking[stream] = None
+            self._ahead_of_null.setdefault(stream.device, set()).add(stream)
 
     def wait_for(self, stream: Stream) -> None:
         if not stream.handle:
@@ -129,9 +132,8 @@ class Flight:
         if stream is not null:
             _merge(stream.clock, null.clock if null else {})
             return
-        for other in self._busy_blocking:
-            if other.device == stream.device:
-                _merge(stream.clock, other.clock)
+        for other in self._ahead_of_null.pop(stream.device, ()):
+            _merge(stream.clock, other.clock)
 
     def _finish(self, clock: Clock) -> None:
         for stream, seq in list(clock.items()):
@@ -144,7 +146,6 @@ class Flight:
                     stream.recent.append(pending.popleft())
                 if seq >= stream.clock.get(stream, -1):
                     self.busy.pop(stream, None)
-                    self._busy_blocking.pop(stream, None)
         clock.clear()
 
     def _graph(self, handle: int) -> Graph:
@@ -189,7 +190,21 @@ class Flight:
             self.streams[call.stream] = Stream(call.stream, call.device, bool(call.other))
 
     def _destroy_stream(self, call: Control) -> None:
-        self.streams.pop(call.stream, None)
+        stream = self.streams.pop(call.stream, None)
+        if stream in self.busy and len(self.busy) > _MAX_BUSY_STREAMS:
+            self._retire(stream)
+
+    def _retire(self, stream: Stream) -> None:
+        """Clocks grow with the number of busy streams, so those that are gone share one."""
+        key = ("destroyed", stream.device, stream.blocking)
+        heir = self.streams.setdefault(key, Stream(stream.handle, stream.device, stream.blocking))
+        heir.pending.extend(stream.pending)
+        self.order(heir, max(stream.clock.get(stream, -1), heir.clock.get(heir, -1)))
+        stream.finished_seq = _END_OF_TIME
+        del self.busy[stream]
+        self._ahead_of_null.get(stream.device, set()).discard(stream)
+        for other in self.busy:
+            other.clock.pop(stream, None)
 
     def _begin_capture(self, call: Control) -> None:
         self.stream_of(call).capture = self._graph(call.handle) if call.handle else Graph()

@@ -46,6 +46,8 @@ class Heap:
         for old in self.ranges.add(allocation):
             # A free is recorded after it returns, so another thread may reuse the address first.
             self._late_frees[old.base] = call.thread
+            if call.kind is MemoryKind.MAPPING:
+                self._late_frees[call.base] = call.thread
             self._account(old, -old.size, call.seq)
         self._account(allocation, allocation.size, call.seq)
         if call.kind.takes_vram:
@@ -55,13 +57,13 @@ class Heap:
         return allocation
 
     def free(self, call: Free, stream: Stream | None) -> list[Allocation]:
-        if call.base in self._late_frees and self._late_frees.pop(call.base) != call.thread:
-            return []
         if call.size is None:
             found = self.ranges.live.get(call.base)
             freed = [found] if found else []
         else:
             freed = self._split_mappings(call.base, call.base + call.size)
+        freed = [a for a in freed if not (a.belongs_to_graph or self._is_late(call, a.base))]
+        self._is_late(call, call.base)  # Its address may have no live allocation now.
         for allocation in freed:
             self.ranges.free(allocation, call.seq)
             allocation.freed_by, allocation.freed_on = call, stream
@@ -84,6 +86,13 @@ class Heap:
     def use(self) -> MemoryUse:
         largest = [entry[3].as_row() for entry in sorted(self._largest, reverse=True)]
         return MemoryUse(self.peak_bytes, self._peak_seq, largest)
+
+    def _is_late(self, call: Free, base: int) -> bool:
+        """Whether this is the free that another thread's allocation overtook. That comes once."""
+        if self._late_frees.get(base, call.thread) == call.thread:
+            return False
+        del self._late_frees[base]
+        return True
 
     def _split_mappings(self, start: int, end: int) -> list[Allocation]:
         """The mappings within a range, after cutting those that reach out of it."""

@@ -2,12 +2,11 @@
 
 from collections import deque
 
-from triage.analysis.kernel_names import short_name
-from triage.analysis.record.flight import Stream, launches_of
+from triage.analysis.record.flight import Graph, GraphLaunch, Stream, launches_of
 from triage.analysis.record.location import argument_row
 from triage.analysis.record.ranges import Allocation
 from triage.model.memory import ArgumentRow, HistoryEntry
-from triage.model.operations import Allocate, Operation, Transfer
+from triage.model.operations import Allocate, Launch, Operation, Pointer, Transfer
 from triage.model.wording import size_in_words
 
 MAX_ENTRIES = 200
@@ -21,6 +20,7 @@ class History:
         self.total = 0
         self._start, self._end = start, end
         self._owner = range(start, end)
+        self._by_graph: dict[Graph, list[tuple[Launch, Pointer]]] = {}
         self._lifetimes: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
         self._uses: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
         self._takers: deque[ArgumentRow] = deque(maxlen=_MAX_TAKERS)
@@ -41,6 +41,7 @@ class History:
         what = f"{size} at {allocation.base:#x}"
         if isinstance(call, Allocate):
             self._owner = range(allocation.base, allocation.end)
+            self._by_graph.clear()
             self._takers.clear()
             self._neighbours.clear()
             self._add(self._lifetimes, call, "allocate", None, f"allocated {what}")
@@ -50,14 +51,23 @@ class History:
     def saw_work(self, work: Operation, stream: Stream) -> None:
         if isinstance(work, Transfer):
             self._saw_transfer(work)
-        for launch in launches_of(work):
-            for pointer in launch.pointers:
-                if pointer[0] in self._owner:
-                    row = argument_row(work, launch, pointer)
-                    is_inside = self._start <= pointer[0] < self._end
-                    (self._takers if is_inside else self._neighbours).append(row)
-                    text = f"argument {row.index} of {short_name(launch.name)} is {row.pointer}"
-                    self._add(self._uses, work, "launch", launch.name, text)
+        if isinstance(work, GraphLaunch) and work.graph not in self._by_graph:
+            self._by_graph[work.graph] = self._uses_by(work)
+        uses = self._by_graph[work.graph] if isinstance(work, GraphLaunch) else self._uses_by(work)
+        self.total += max(len(uses) - _MAX_TAKERS, 0)
+        for launch, pointer in uses[-_MAX_TAKERS:]:
+            row = argument_row(work, launch, pointer)
+            (self._takers if self._is_inside(pointer) else self._neighbours).append(row)
+            text = f"argument {row.index} of {row.kernel_short} is {row.pointer}"
+            self._add(self._uses, work, "launch", launch.name, text)
+
+    def _uses_by(self, work: Operation) -> list[tuple[Launch, Pointer]]:
+        """Those that point into the range itself come last."""
+        uses = [(k, p) for k in launches_of(work) for p in k.pointers if p[0] in self._owner]
+        return sorted(uses, key=lambda use: self._is_inside(use[1]))
+
+    def _is_inside(self, pointer: Pointer) -> bool:
+        return self._start <= pointer[0] < self._end
 
     def _saw_transfer(self, transfer: Transfer) -> None:
         size = transfer.size or 1

@@ -119,16 +119,23 @@ def _uses(work: Iterable[Operation]) -> list[_Use]:
 
 def _best_fit(address: int, ranges: Ranges, uses: list[_Use], is_page: bool) -> _Fit | None:
     nearby = (ranges.live_below(address), ranges.freed_at(address), ranges.live_above(address))
-    fits = (_fit(address, allocation, is_page) for allocation in nearby if allocation)
-    return _choose([fit for fit in fits if fit], uses)
+    fits = [_fit(address, allocation, is_page) for allocation in nearby if allocation]
+    # A program that cleans up after an error frees the buffer that the kernel had overrun.
+    for work, _, (pointer, _, _) in uses:
+        cleaned_up = ranges.freed_at(pointer)
+        if cleaned_up and cleaned_up.seq < work.seq < (cleaned_up.free_seq or 0):
+            fits.append(_fit(address, cleaned_up, is_page, was_live=True))
+    return _choose(list(dict.fromkeys(filter(None, fits))), uses)
 
 
-def _fit(address: int, allocation: Allocation, is_page: bool) -> _Fit | None:
+def _fit(
+    address: int, allocation: Allocation, is_page: bool, was_live: bool = False
+) -> _Fit | None:
     last_byte = address + (PAGE_SIZE - 1 if is_page else 0)
     if allocation.base <= last_byte and address < allocation.end:
         relation = Relation.INSIDE if allocation.is_live else Relation.FREED
         return _Fit(relation, allocation, max(address - allocation.base, 0), address)
-    if not allocation.is_live:
+    if not (allocation.is_live or was_live):
         return None
     if address < allocation.base:
         return _Fit(Relation.BEFORE_START, allocation, allocation.base - address, address)

@@ -26,6 +26,10 @@ class Allocation:
     thread: int | None = None
     device: int = 0
     is_live: bool = True
+    belongs_to_graph: bool = False
+    """Allocated under stream capture, and so again at each launch of the graph."""
+    may_be_live: bool = False
+    """Its free may really be the late record of an earlier, unrecorded allocation's."""
     free_seq: int | None = None
     freed_by: Free | None = None
     freed_on: Stream | None = None

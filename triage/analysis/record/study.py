@@ -49,6 +49,8 @@ class Study(Activity):
         self._watcher = watcher
         self._first_time: int | None = None
         self._frees_at_restart = 0
+        self._first_thread: int | None = None
+        self._first_thread_has_freed = False
 
     @property
     def trusts_tensors(self) -> bool:
@@ -62,7 +64,8 @@ class Study(Activity):
         time = operation.time
         if not -_PAUSE_NS < time - self.last_time < _PAUSE_NS or self._first_time is None:
             self._checks.last_pause_seq = operation.seq
-            self._first_time = time if self._first_time is None else self._first_time
+            if self._first_time is None:
+                self._first_time, self._first_thread = time, operation.thread
         self.last_time = time
         if self.tensors:
             self.tensors.advance(time, operation.seq)
@@ -127,6 +130,8 @@ class Study(Activity):
         if call.contents:
             self._checks.blob(call, call.contents, is_fatal=False)
         allocation = self.heap.allocate(call)
+        if allocation and call.stream_ordered:
+            allocation.belongs_to_graph = self.flight.stream_of(call).capture is not None
         if allocation and self._watcher:
             self._watcher.saw_memory(call, allocation)
 
@@ -138,7 +143,11 @@ class Study(Activity):
             return
         if stream:
             self.flight.order(stream, call.seq)
+        # The first HIP call is not recorded, so its thread's first free may be of that call's.
+        is_first = call.thread == self._first_thread and not self._first_thread_has_freed
+        self._first_thread_has_freed |= is_first
         for allocation in self.heap.free(call, stream):
+            allocation.may_be_live = is_first and allocation.thread != call.thread
             if stream:
                 self._checks.stream_ordered_free(call, stream, allocation)
             if self._watcher:

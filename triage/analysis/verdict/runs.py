@@ -13,6 +13,7 @@ _CONTEXT = (
     Sign.FACT,
     Sign.CAVEAT,
     Sign.BANNER,
+    Sign.LOADED,
     Sign.SANITIZER_SITE,
     Sign.NULLED_POINTER,
     Sign.UNCHECKED_READBACK,
@@ -80,7 +81,8 @@ class _Splitter:
 
     def add(self, observation: Observation) -> None:
         sign = observation.sign
-        if sign is Sign.RUN_START or observation.values.get("banner") in self._banners:
+        is_reload = sign is Sign.LOADED and Sign.TRACE in self._signs
+        if sign is Sign.RUN_START or is_reload or observation.values.get("banner") in self._banners:
             self._start([])
         elif self._is_another_run(observation):
             self._start(self._take_trailing_context())
@@ -118,7 +120,7 @@ class _Splitter:
             self._supervised = True
         elif observation.sign not in _CONTEXT:
             self._signs.add(observation.sign)
-        if observation.sign is Sign.BANNER:
+        if "banner" in observation.values:
             self._banners.add(observation.values["banner"])
         self._ended |= observation.ends_run
         # Only the supervisor's own last word says for sure that nothing more belongs to the run.

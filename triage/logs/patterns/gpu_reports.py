@@ -147,7 +147,19 @@ def _bracket_fields(text: str) -> Values:
 def _kernel_field(name: str) -> Values:
     if name in _PLACEHOLDERS:
         return {}
-    return {"cut_kernel" if "..." in name or "\u2026" in name else "kernel": name}
+    is_cut = "..." in name or "\u2026" in name or _ends_inside_its_scope(name)
+    return {"cut_kernel" if is_cut else "kernel": name}
+
+
+def _ends_inside_its_scope(name: str) -> bool:
+    """A mangled name gives the length of each part, and a nested one goes on after the last."""
+    start = linear(r"_Z(N?)L?").match(name)
+    if start is None:
+        return False
+    position = start.end()
+    while length := linear(r"\d{1,5}").match(name[position : position + 5]):
+        position += length.end() + int(length[0])
+    return position > len(name) or (bool(start[1]) and position == len(name))
 
 
 def _with_whole_status(rest: str, below: Iterator[str]) -> str:

@@ -37,6 +37,19 @@ def _read_sanitizer_site(values: Values, below: Iterator[str]) -> Values:
     return values
 
 
+def _read_serialization(values: Values, _below: Iterator[str]) -> Values | None:
+    line = values["line"]
+    given = linear(r"(AMD_SERIALIZE_KERNEL|HIP_LAUNCH_BLOCKING)[=:] ?['\"]?(\d+)").findall(line)
+    if not given and "unset " not in line:
+        return None
+    waits_after = {
+        ("AMD_SERIALIZE_KERNEL", "2"),
+        ("AMD_SERIALIZE_KERNEL", "3"),
+        ("HIP_LAUNCH_BLOCKING", "1"),
+    }
+    return {"serialized": "yes" if waits_after & set(dict(given).items()) else "no"}
+
+
 SET_UP = (
     Pattern(
         Printer.HIP,
@@ -258,9 +271,10 @@ SETTINGS = (
     Pattern(
         Printer.SUPERVISOR,
         ("AMD_SERIALIZE_KERNEL", "HIP_LAUNCH_BLOCKING"),
-        r"(?P<serialized>AMD_SERIALIZE_KERNEL[=:] ?['\"]?[23]|HIP_LAUNCH_BLOCKING[=:] ?['\"]?1)\b",
+        r"(?P<line>.*)",
         Sign.FACT,
-        unless=r"(?i)consider|\b(?:try|hint|tip|rerun|re-run|use|unset|without|please)\b"
+        read=_read_serialization,
+        unless=r"(?i)consider|\b(?:try|hint|tip|rerun|re-run|use|without|please)\b"
         r"|\bset(?:ting)? |\brun(?:ning)? with|^\s*#",
     ),
 )

@@ -53,7 +53,7 @@ LOADING = (
     _playback(
         "no clean-shutdown trailer",
         r"Archive has no clean-shutdown trailer.*recovered (?P<events>\d+) events",
-        Sign.BANNER,
+        Sign.LOADED,
         read=constant(complete="no", banner="recovered"),
     ),
     _playback(

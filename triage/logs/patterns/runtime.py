@@ -178,6 +178,7 @@ KERNEL_LOG = (
         Sign.DRIVER_FAULT,
         FaultClass.ILLEGAL_MEMORY_ACCESS,
         read=gpu_reports.read_driver_fault,
+        note="A kernel log spans all processes. Check that the one that it names is yours.",
     ),
     Pattern(
         Printer.DRIVER,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triage.archive.discovery import is_archive
+from triage.archive.discovery import capture_root, is_archive
 from triage.errors import reason_of
 from triage.model.results import InputError
 
@@ -40,9 +40,13 @@ def find_inputs(paths: Sequence[Path], skipped_folders: Sequence[Path]) -> Found
             problem = "is not a file or a folder" if path.exists() else "does not exist"
             found.errors.append(InputError(str(path), f"{path} {problem}. Check the path."))
     unique = {os.path.realpath(item.path): item for item in sorted(found.inputs, reverse=True)}
-    # An archive's own log is triaged with it, and would otherwise be counted twice.
-    own_logs = {f"{path}.log" for path, item in unique.items() if item.is_archive}
-    found.inputs = sorted(item for path, item in unique.items() if path not in own_logs)
+    # An archive's own log, and a process of a root that is there too, would be counted twice.
+    roots = {
+        path: str(capture_root(Path(path))) for path, item in unique.items() if item.is_archive
+    }
+    repeats = {f"{root}.log" for root in roots.values()}
+    repeats |= {path for path, root in roots.items() if root != path and root in unique}
+    found.inputs = sorted(item for path, item in unique.items() if path not in repeats)
     return found
 
 

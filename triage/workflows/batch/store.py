@@ -63,18 +63,25 @@ class Store:
         if not item.is_archive:
             return [self.redact, _file_state(item.path)]
         try:
-            files = [str(folder / EVENTS_FILE) for folder in find_processes(item.path)]
+            # A folder's time changes when a file in it comes or goes.
+            parts = (EVENTS_FILE, "manifest.json", "blobs/*", "code_objects", "regions/*")
+            processes = find_processes(item.path)
+            files = sorted(str(path) for p in processes for part in parts for path in p.glob(part))
             files += filter(None, [log_beside(Path(item.path))])
         except TriageError:
             files = []
-        return [self.redact, self.replay_settings, *map(_file_state, files)]
+        return [self.redact, self.replay_settings, _digest(list(map(_file_state, files)))]
 
     def _record_path(self, item: Input) -> Path:
         return self.folder / "done" / f"{self._key(item)}.json"
 
     def _key(self, item: Input) -> str:
         name = "input" if self.redact else re.sub(r"[^A-Za-z0-9_-]+", "_", Path(item.path).name)
-        return f"{name[:60]}-{hashlib.sha256(os.fsencode(item.path)).hexdigest()[:12]}"
+        return f"{name[:60]}-{_digest(item.path)}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
 
 def _file_state(path: str) -> list[int]:
