@@ -13,8 +13,6 @@ from playback_wrapper.gpus.topology import KFD
 from playback_wrapper.jobs import Job
 from playback_wrapper.native import PROGRAM, find_sites
 
-ENGINES = ("docker", "podman", "apptainer")
-
 _VLLM_LIBRARIES = "/opt/python/lib/python3.13/site-packages/_rocm_sdk_core/lib"
 # The image's own entry point may be a server, and ROCm is often missing from its PATH.
 # --ulimit would replace all of the limits that podman is configured with, not just this one.

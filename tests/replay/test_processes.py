@@ -92,7 +92,8 @@ def test_one_kernel_in_each_process_is_no_sole_kernel(tmp_path):
         calls.write(tmp_path / "root")
     (tmp_path / "root.log").write_text(fault())
 
-    assert report("run", tmp_path / "root")["kernel_name"] is None
+    for path in ("root", "root/pid-1"):
+        assert report("run", tmp_path / path)["kernel_name"] is None
 
 
 def test_processes_that_fail_in_different_kernels_name_none(rank, playback, tmp_path):

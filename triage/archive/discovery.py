@@ -69,6 +69,12 @@ def capture_root(process: Path) -> Path:
     return process.parent if _PROCESS_NAME.fullmatch(process.name) else process
 
 
+def has_siblings(process: Path) -> bool:
+    root = capture_root(process)
+    others = (path for path in root.glob("pid-*") if path != process) if root != process else ()
+    return any(_PROCESS_NAME.fullmatch(path.name) and _holds_process(path) for path in others)
+
+
 def log_beside(archive: Path) -> str | None:
     """The program's own output, where `capture` keeps it."""
     path = f"{capture_root(find_processes(archive)[0])}.log"

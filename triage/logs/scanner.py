@@ -11,7 +11,8 @@ from triage.logs.decoding import BLOCK_SIZE, Readable, UnreadableRest, iter_bloc
 from triage.logs.patterns import PATTERNS
 from triage.logs.patterns.pattern import Pattern, Printer, Values
 from triage.logs.regex import linear
-from triage.logs.trace import WHOLE_TRACE_LINE, TraceWindow
+from triage.logs.trace import is_only_tracing
+from triage.logs.trace_window import TraceWindow
 from triage.logs.wrappers import origin_of, unwrap_block, without_prefix
 from triage.model.observations import Evidence, Log, Observation, Sign
 from triage.model.verdicts import FaultClass
@@ -26,6 +27,9 @@ _MAX_EVIDENCE = 400
 _BYSTANDERS = (Sign.FACT, Sign.CAVEAT, Sign.MISMATCH, Sign.SANITIZER_SITE, Sign.NULLED_POINTER)
 # The runtime writes from its own thread, so two reports can share a line.
 _GLUED_REPORT = re.compile(r"(?<=.)(?=Memory access fault by GPU|Memory Fault Error \[)")
+_MAX_GLUED_REPORTS = 16
+_API_TRACE = b": Returned "
+"""Before an error's name on millions of lines of a runtime trace, none of them a verdict."""
 _LINE_END = re.compile(rb"[\r\n]")
 
 
@@ -99,14 +103,17 @@ class _Scanner:
         return self.log
 
     def _scan(self, text: bytes, limit: int) -> int:
-        done = 0
-        while hit := _keyword_finder().search(text, done, limit + _LONGEST_KEYWORD):
+        done = position = 0
+        while hit := _keyword_finder().search(text, position, limit + _LONGEST_KEYWORD):
             if hit.start() >= limit:
                 break
+            if text.endswith(_API_TRACE, 0, hit.start()):
+                position = hit.end()
+                continue
             start, end = _line_around(text, hit.start(), done)
             self._pass_over(text[done:start])
             self._read_line(text, start, end)
-            done = end
+            done = position = end
         self._pass_over(text[done:limit])
         return max(done, limit)
 
@@ -116,12 +123,12 @@ class _Scanner:
 
     def _read_line(self, text: bytes, start: int, end: int) -> None:
         line = text[start:end].decode(errors="replace")
-        if "[HRR" in line and linear(WHOLE_TRACE_LINE).search(line):
+        if is_only_tracing(line):
             self._window.add(self._line, text[start:end])
             return
         if "[HRR " in line:
             self._window.add(self._line, text[start:end])
-        for piece in _GLUED_REPORT.split(line):
+        for piece in _GLUED_REPORT.split(line, maxsplit=_MAX_GLUED_REPORTS):
             for pattern in _patterns_for(piece):
                 values = pattern.match(piece, lambda: _iter_lines_below(text, end))
                 if values is not None:

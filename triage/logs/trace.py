@@ -1,15 +1,10 @@
-"""Folds tracing lines into how far a run had come.
-
-Tracing is nearly all of a big log, and only its end matters. So the text is kept unparsed in
-a window that slides, and is read when something happens.
-"""
+"""Folds tracing lines into how far a run had come."""
 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from re import Match
 
-from triage.logs.graph_pairs import GraphPairs
 from triage.logs.regex import linear
 from triage.model.addresses import LiveAddress, RecordedAddress
 from triage.model.observations import (
@@ -22,101 +17,23 @@ from triage.model.observations import (
 )
 from triage.model.wording import clipped
 
-WINDOW_SIZE = 256 << 10
+UNWAITED_API = r"hipGraphLaunch|hip\w*Mem\w*Async"
+_WHOLE_LINE = (
+    r"\[HRR (?:launch|sync begin|progress|ptr-dump)\] .*=\".*\"\s*$|\[HRR\] Kernel '.*' OK\s*$"
+)
+_HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
 _MAX_PAIRS = 8192
-_MAX_LINE = 16 << 10
 _MAX_EVIDENCE = 400
 _N = r"\d{1,19}"
 _HEX = r"0x[0-9a-fA-F]{1,16}"
 
-WHOLE_TRACE_LINE = (
-    r"\[HRR (?:launch|sync begin|progress|ptr-dump)\] .*=\".*\"\s*$|\[HRR\] Kernel '.*' OK\s*$"
-)
-"""A line that no other message has broken into, so that all else on it is a kernel's name."""
 
-_MARKERS = (b"[HRR ", b"] Event ", b"[HRR] T", b"' OK", b" arg[", b"ShaderName", b": Returned hip")
-_UNWAITED_API = r"hipGraphLaunch|hip\w*Mem\w*Async"
-_HEARTBEAT = b"[HRR progress]"
-_HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
+def is_only_tracing(line: str) -> bool:
+    """Whether no other message has broken in, so that all else on the line is a kernel's name."""
+    return line.count("[HRR") == 1 and linear(_WHOLE_LINE).search(line) is not None
 
 
-class TraceWindow:
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._stretches: deque[tuple[int, bytes]] = deque()
-        self._size = 0
-        self._earlier_heartbeat: tuple[int, bytes] | None = None
-        """The last stretch to leave the window with a heartbeat in it."""
-        self._earlier_unwaited: str | None = None
-        self._graph_pairs = GraphPairs()
-        self._folder = _Folder()
-
-    def add(self, first_line: int, text: bytes) -> None:
-        """Keep whole lines that hold no other message."""
-        if b"[HRR" not in text and b"ShaderName" not in text and b": Returned hip" not in text:
-            return
-        # Other output after the last tracing line must not push that line out of the window.
-        last = -1
-        for marker in _MARKERS:
-            last = max(last, text.rfind(marker, last + 1))
-        if last < 0:
-            return
-        text = text[: text.find(b"\n", last) + 1 or len(text)]
-        self._stretches.append((first_line, text))
-        self._size += len(text)
-        while self._size - len(self._stretches[0][1]) >= WINDOW_SIZE:
-            self._drop(*self._stretches.popleft())
-
-    def read(self) -> tuple[int, Trace] | None:
-        """The state after the lines added since the last call, and the last line that counted."""
-        if self._size > WINDOW_SIZE:
-            first_line, text = self._stretches.popleft()
-            cut = text.rfind(b"\n", 0, self._size - WINDOW_SIZE) + 1
-            self._drop(first_line, text[:cut])
-            self._stretches.appendleft((first_line + text.count(b"\n", 0, cut), text[cut:]))
-        if self._earlier_heartbeat:
-            first_line, text = self._earlier_heartbeat
-            start = text.rfind(_HEARTBEAT)
-            line = text[start : start + _MAX_LINE].partition(b"\n")[0]
-            self._stretches.appendleft((first_line + text.count(b"\n", 0, start), line))
-        if self._earlier_unwaited:
-            self._folder.note_unwaited(self._earlier_unwaited)
-        last_line = None
-        for first_line, text in self._stretches:
-            for number, line in enumerate(text.split(b"\n"), first_line):
-                for piece in line[-WINDOW_SIZE:].decode(errors="replace").split("\r"):
-                    if self._folder.fold(Evidence(self._source, number, piece[-_MAX_LINE:])):
-                        last_line = number
-        self._stretches.clear()
-        self._size, self._earlier_heartbeat, self._earlier_unwaited = 0, None, None
-        if last_line is None:
-            return None
-        trace = self._folder.snapshot()
-        if trace.restarted:
-            self._graph_pairs = GraphPairs()
-        trace.pairs[:0] = self._graph_pairs.pairs
-        return last_line, trace
-
-    def forget(self) -> None:
-        self._graph_pairs = GraphPairs()
-        self._folder = _Folder()
-
-    def _drop(self, first_line: int, text: bytes) -> None:
-        self._size -= len(text)
-        self._graph_pairs.skim(text)
-        # Work that no wait has covered matters however long ago it was queued.
-        last_wait = text.rfind(b"[HRR sync done]")
-        last_wait = max(last_wait, text.rfind(b"' OK", last_wait + 1))
-        if last_wait >= 0:
-            self._earlier_unwaited = None
-        if found := linear(_UNWAITED_API.encode()).search(text, last_wait + 1):
-            self._earlier_unwaited = found[0][:80].decode()
-        # Heartbeats are sparse, so the last one may be older than the window.
-        if text.rfind(_HEARTBEAT) >= 0:
-            self._earlier_heartbeat = (first_line, text)
-
-
-class _Folder:
+class TraceFolder:
     def __init__(self) -> None:
         self._trace = Trace()
         self._pairs: deque[PointerPair] = deque(maxlen=_MAX_PAIRS)
@@ -221,7 +138,7 @@ class _Folder:
         elif last and last.api in _HOST_WAITS:
             self._trace.unwaited.clear()
         self._trace.event, self._trace.event_finished = TracedEvent(line, index, api), False
-        if linear(_UNWAITED_API).match(api):
+        if linear(UNWAITED_API).match(api):
             self.note_unwaited(api)
 
     def _threaded_event(self, _found: Match[str], _line: Evidence) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 
 from triage.model.addresses import LiveAddress, RecordedAddress
 from triage.model.verdicts import FaultClass
@@ -173,6 +174,7 @@ class Log:
     """What could not be read."""
 
 
+@lru_cache(maxsize=8192)
 def to_number(text: str | None) -> int | None:
     """A decimal or 0x number that fits 64 bits; None for anything else."""
     if not text or len(text) > 20:

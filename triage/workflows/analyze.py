@@ -28,7 +28,7 @@ def analyze(
         finding = build_finding(case, judge(case), None)
     else:
         # The archive reader takes time to import, and a log alone does not need it.
-        from triage.workflows.conclude import conclude_with_archive
+        from triage.workflows.processes import conclude_with_archive
 
         finding = conclude_with_archive(case, archive, process, progress or Progress())
     options = (("--log", logs), ("--info", infos), ("--original-log", original_logs))

@@ -16,8 +16,9 @@ from triage.logs.scanner import read_log, scan
 from triage.model.commands import command_line
 from triage.model.finding import Finding
 from triage.model.observations import Log
-from triage.workflows.conclude import conclude, triage_processes
+from triage.workflows.conclude import conclude
 from triage.workflows.options import Progress, ReplayMode, ReplayOptions
+from triage.workflows.processes import triage_processes
 from triage.workflows.replay_setup import Setup, set_up
 from triage.workflows.replayer import replaying
 from triage.workflows.storage import work_directory

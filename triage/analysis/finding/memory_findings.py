@@ -38,6 +38,9 @@ def locate_in_replay(
     if capture is None:
         description = "The address is in the first page, so a null pointer was followed."
         return FaultLocation(Relation.NULL_PAGE, description) if address < PAGE_SIZE else None
+    if not incident.run.is_replay and address >= PAGE_SIZE:
+        description = "The log may not be the captured run's, so its address was not looked up."
+        return FaultLocation(Relation.UNKNOWN, description)
     run, first_seq = incident.run, capture.census.first_seq or 0
     pairs = [
         (pair, None if pair.event_index is None else first_seq + pair.event_index)

@@ -88,7 +88,8 @@ def _with_archive(finding: Finding, archive: str, case: Case) -> Iterator[Step]:
 def _ask_for_original(finding: Finding, archive: str, case: Case) -> Iterator[Step]:
     location = finding.fault_location
     unmapped = location is not None and location.relation is Relation.UNKNOWN
-    if unmapped and not case.replay and case.logs:
+    is_replays = any(seen.from_playback for log in case.logs for seen in log.observations)
+    if unmapped and case.logs and not is_replays:
         options = ("--archive", archive, "--original-log", case.logs[0].source)
         text = "If this is the captured run's own log, say so, and its address can be explained"
         yield Step(text, command_line("hrr-triage", "analyze", *options))

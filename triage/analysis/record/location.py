@@ -11,7 +11,7 @@ from triage.model.addresses import PAGE_SIZE, LiveAddress, RecordedAddress
 from triage.model.memory import ArgumentRow, FaultLocation, Relation, TensorLocation
 from triage.model.observations import PointerPair
 from triage.model.operations import Launch, MemoryKind, Operation, Pointer
-from triage.model.wording import size_in_words
+from triage.model.wording import counted, size_in_words
 
 NEAR = 2 << 20
 """How far from an allocation an address may be and still be described by it."""
@@ -220,7 +220,11 @@ def _with_arguments(description: str, arguments: list[ArgumentRow]) -> str:
     if not arguments:
         return f"{description}."
     more = len(arguments) - 1
-    others = f", as {'does' if more == 1 else 'do'} {more:,} more" if more else ""
+    others = (
+        f", and so {'does' if more == 1 else 'do'} {counted(more, 'other argument')}"
+        if more
+        else ""
+    )
     first = arguments[0]
     return f"{description}. In flight, {_name(first)} points into it{others}."
 

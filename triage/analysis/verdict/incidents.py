@@ -47,7 +47,10 @@ class Incident:
         return self.cause.sign in _JOINS
 
     def value(self, key: str) -> str | None:
-        return next((report.values[key] for report in self.reports if key in report.values), None)
+        for report in self.reports:
+            if key in report.values:
+                return report.values[key]
+        return None
 
     def all_values(self, key: str) -> list[str]:
         return [report.values[key] for report in self.reports if key in report.values]

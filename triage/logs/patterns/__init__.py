@@ -1,12 +1,13 @@
 """Every message that means something: its pattern, who prints it and what it proves.
 
-The first pattern that matches a line wins. Playback's come first because they quote kernel
+The first pattern that matches a line wins. A replay's come first because they quote kernel
 names, which can hold any text; the general API errors come last.
 """
 
-from triage.logs.patterns import api_errors, host, info, playback, runtime
+from triage.logs.patterns import api_errors, host, info, playback, runtime, supervision
 
 PATTERNS = (
+    *supervision.PATTERNS,
     *playback.PATTERNS,
     *runtime.PATTERNS,
     *info.PATTERNS,
