@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,20 +39,6 @@ BENIGN = [
     "/hsa-runtime/hsa.cpp:1077:30: runtime error: load of value 40961",
     "Warning: Ran out of memory when regular VAE decoding, retrying with tiled VAE decoding.",
 ]
-PREFIXES = [
-    "[rank3]: ",
-    "9: ",
-    "(Worker_TP2 pid=7) ",
-    "svc-1  | ",
-    "> ",
-    "#24 437.7 ",
-    "[  629.844077] ",
-]
-PREFIXES += [
-    "2026-08-31T17:43:36.67Z stderr F ",
-    "Jan 09 18:55:45 box app[3]: ",
-    "ERROR 03-05 22:09:18 [core.py:1100] ",
-]
 
 one_log = st.lists(st.sampled_from(MESSAGES), max_size=6)
 
@@ -80,11 +67,18 @@ def test_benign_lines_change_nothing(log, data):
     assert verdict(noisy + data.draw(noise)) == verdict(log)
 
 
-@given(one_log, st.lists(st.sampled_from(PREFIXES), max_size=3))
+@given(one_log, st.lists(st.sampled_from(logs.PREFIXES), max_size=3))
 def test_line_prefixes_change_nothing(log, prefixes):
     assert verdict(["".join(prefixes) + line for line in "\n".join(log).splitlines()]) == verdict(
         log
     )
+
+
+@pytest.mark.parametrize("prefix", logs.PREFIXES)
+def test_no_prefix_hides_a_message_or_its_kernel(prefix):
+    for message in MESSAGES:
+        lines = [logs.fault(), *message.splitlines()]
+        assert verdict([prefix + line for line in lines]) == verdict(lines)
 
 
 @given(st.lists(one_log, max_size=3), st.booleans())

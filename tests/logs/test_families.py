@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.support.logs import ADDRESS, bracket, fatal, fault, finding_of, notes_of, queue_abort
+from tests.support.logs import (
+    ADDRESS,
+    PREFIXES,
+    bracket,
+    fatal,
+    fault,
+    finding_of,
+    notes_of,
+    queue_abort,
+)
 
 DRIVER = "[ 12.5] amdgpu 0000:03:00.0: amdgpu: "
 FAMILIES = {
@@ -135,6 +144,7 @@ FAMILIES = {
     "host_sanitizer": ["SUMMARY: AddressSanitizer: heap-buffer-overflow a.cc:3 in main"],
     "replay_crashed": [
         "Bus error",
+        "SIGSEGV: segmentation violation",
         "Windows fatal exception: access violation",
         "Killed",
         "./go.sh: line 4:  812 Killed                  python train.py",
@@ -203,6 +213,25 @@ FAMILIES = {
 )
 def test_message_gives_its_class(fault_class, log):
     assert finding_of(f"starting\n{log}\n")["fault_class"] == fault_class
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_a_prefix_does_not_change_the_class_of_any_message(prefix):
+    def class_with_prefix(log):
+        return finding_of([prefix + line for line in log.splitlines()])["fault_class"]
+
+    changed = [
+        log for name, logs in FAMILIES.items() for log in logs if class_with_prefix(log) != name
+    ]
+
+    assert changed == []
+
+
+@pytest.mark.parametrize(
+    "level", ["WARNING 03-05 22:09:18 [core.py:11] ", "[12:00:01 warn] ", "##[warning]"]
+)
+def test_a_warning_level_in_the_prefix_says_that_the_program_went_on(level):
+    assert finding_of(f"{level}HIP error: out of memory")["fault_class"] == "unknown"
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,24 @@ ADDRESS = "0x7f3000200000"
 ABORTED = "[triage] replay killed by signal 6"
 TIMED_OUT = "[triage] replay timed out after 1800s"
 ILLEGAL = "700 (an illegal memory access was encountered)"
+PREFIXES = [
+    "[rank3]: ",
+    "9: ",
+    "(Worker_TP2 pid=7) ",
+    "svc-1  | ",
+    "> ",
+    "#24 437.7 ",
+    "[  629.844077] ",
+    "12:00:01 ",
+    "2026-08-31T17:43:36.67Z ",
+    "2026-08-31T17:43:36.67Z stderr F ",
+    "Jan 09 18:55:45 box app[3]: ",
+    "ERROR 03-05 22:09:18 [core.py:1100] ",
+    # Names that hold words which, in a message, would say that it reports no failure.
+    "retry-handler-1  | ",
+    "(FallbackWorker pid=7) ",
+    "Jan 09 18:55:45 echo app[3]: ",
+]
 
 
 def fault(address=ADDRESS, node=2, reason="Unknown"):

@@ -34,6 +34,7 @@ _PREFIX = "|".join(
         r"##\[\w+\]",
     )
 )
+_WARNING_LEVEL = r"(?i)(?:^|[\s\[|:])warn(?:ing)?[\s\]|:]"
 _ORIGIN = r"^ *(\d+): |\[(rank\d+)\]|\([\w =-]*(pid=\d+)"
 
 
@@ -57,6 +58,13 @@ def unwrap_block(block: bytes) -> bytes:
 def without_prefix(line: str) -> str:
     found = linear(rf"^(?:\s*(?:{_PREFIX}))*").match(line)
     return line[found.end() if found else 0 :].strip()
+
+
+def own_words(line: str) -> str:
+    """What the program said. Of the prefix only a warning level is its doing, so that stays."""
+    message = without_prefix(line)
+    prefix = line.rstrip().removesuffix(message)
+    return f"WARNING {message}" if linear(_WARNING_LEVEL).search(prefix) else message
 
 
 def origin_of(line: str) -> str | None:

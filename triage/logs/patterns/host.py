@@ -212,6 +212,7 @@ SIGNALS = (
         read=_read_signal,
         unless=r"(?i)(?:status|state|result|request|job|build)\w*: +(?:Aborted|Killed)",
         ends_run=True,
+        may_start_line=True,
     ),
     Pattern(
         Printer.SUPERVISOR,
@@ -240,6 +241,7 @@ SIGNALS = (
         FaultClass.REPLAY_CRASHED,
         read=_read_signal,
         unless=r"(?i)handler",
+        may_start_line=True,
     ),
     Pattern(
         Printer.SUPERVISOR,

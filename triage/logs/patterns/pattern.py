@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from triage.logs.regex import linear
+from triage.logs.wrappers import own_words, without_prefix
 from triage.model.observations import Sign
 from triage.model.verdicts import FaultClass
 
@@ -41,17 +42,23 @@ class Pattern:
     fault_class: FaultClass | None = None
     read: Reader | None = None
     unless: str | None = None
+    """Rejects a match. It sees no prefix, where a host's or a service's name could trip it."""
     note: str | None = None
     """A sentence for the finding, formatted with the values."""
     ends_run: bool = False
+    may_start_line: bool = False
+    """The expression uses `^`, which then also stands for the end of a prefix."""
 
     @property
     def all_keywords(self) -> tuple[str, ...]:
         return (self.keywords,) if isinstance(self.keywords, str) else self.keywords
 
     def match(self, line: str, below: Callable[[], Iterator[str]]) -> Values | None:
-        found = linear(self.expression).search(line)
-        if found is None or (self.unless and linear(self.unless).search(line)):
+        expression = linear(self.expression)
+        found = expression.search(line)
+        if found is None and self.may_start_line:
+            found = expression.search(without_prefix(line))
+        if found is None or (self.unless and linear(self.unless).search(own_words(line))):
             return None
         values = groups_of(found.groupdict())
         return self.read(values, below()) if self.read else values
