@@ -58,6 +58,12 @@ def test_the_order_of_inputs_changes_nothing(each, data):
     assert verdict(*data.draw(st.permutations(each))) == verdict(*each)
 
 
+def test_logs_that_differ_only_after_their_first_failure_can_come_in_any_order():
+    short, long = [logs.fault()], [logs.fault(), logs.summary(), logs.bracket("first")]
+
+    assert verdict(short, long) == verdict(long, short)
+
+
 @given(one_log, st.data())
 def test_benign_lines_change_nothing(log, data):
     noise = st.lists(st.sampled_from(BENIGN), max_size=3)

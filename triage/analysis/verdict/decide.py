@@ -58,13 +58,13 @@ def _precedence(verdict: Verdict) -> tuple[object, ...]:
     incident = verdict.incident
     if incident is None:
         strength = 7 if verdict.fault_class is FaultClass.REPLAY_PASS else 11
-        return (strength, not verdict.run.is_replay, _content(verdict.run))
+        return (strength, not verdict.run.is_replay, _content(verdict))
     return (
         _strength(incident),
         not verdict.run.is_replay,
         incident.cause.sign.value,
         incident.value("kernel") is None,
-        _content(verdict.run),
+        _content(verdict),
     )
 
 
@@ -80,9 +80,14 @@ def _strength(incident: Incident) -> int:
     return {FaultClass.REPLAY_OOM: 5, FaultClass.REPLAY_CRASHED: 9}.get(fault_class, 8)
 
 
-def _content(run: Run) -> list[tuple[str, str]]:
-    values = [(repr(sorted(seen.values.items())), "") for seen in run.observations]
-    return [*values, *(("", seen.evidence.source) for seen in run.observations[:1])]
+def _content(verdict: Verdict) -> tuple[object, ...]:
+    """The whole log counts: a later run decides what merges with another file's fault."""
+    runs = (verdict.run, *verdict.runs)
+    messages = [
+        [(repr(sorted(seen.values.items())), seen.sign.name) for seen in run.observations]
+        for run in runs
+    ]
+    return messages, [seen.evidence.source for seen in verdict.run.observations[:1]]
 
 
 def _merged(by_log: list[list[Incident]]) -> list[Incident]:
