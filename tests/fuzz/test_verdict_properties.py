@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.support import logs
 
+DEVICE_ASSERT = "k.hip:5: void k(): Device-side assertion `0' failed."
 MESSAGES = [
     logs.fault(),
     logs.fault("0x9000", 3, "Write access to a read-only page"),
@@ -13,7 +14,7 @@ MESSAGES = [
     logs.queue_abort("EXCEPTION", "first"),
     logs.queue_abort("OUT_OF_RESOURCES"),
     "Kernel Name: third\nVGPU=0x1",
-    "k.hip:5: void k(): Device-side assertion `0' failed.",
+    DEVICE_ASSERT,
     "HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang",
     "amdgpu:   in page starting at address 0x00007f3000200000 from client 10",
     "RuntimeError: HIP error: an illegal memory access was encountered",
@@ -85,6 +86,12 @@ def test_no_prefix_hides_a_message_or_its_kernel(prefix):
     for message in MESSAGES:
         lines = [logs.fault(), *message.splitlines()]
         assert verdict([prefix + line for line in lines]) == verdict(lines)
+
+
+def test_a_rank_that_two_failures_share_does_not_say_which_one_a_kernel_caused():
+    log = [logs.fault(), logs.queue_abort("EXCEPTION", "first"), DEVICE_ASSERT]
+
+    assert logs.finding_of([f"[rank3]: {line}" for line in log])["kernel_name"] is None
 
 
 @given(st.lists(one_log, max_size=3), st.booleans())

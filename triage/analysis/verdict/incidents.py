@@ -95,13 +95,10 @@ def _add_gpu_report(
     if not fitting:
         incidents.append(Incident(run, [observation]))
         return
+    fitting = [incident for incident in fitting if _is_plainly(incident, observation)] or fitting
     nearest = min(fitting, key=lambda incident: incident.distance_to(observation))
     follows = observation.sign is Sign.GPU_RESET and nearest.cause.sign is not Sign.GPU_RESET
-    if (
-        len(fitting) > 1
-        and "kernel" in observation.values
-        and not _is_plainly(nearest, observation)
-    ):
+    if len(fitting) > 1 and "kernel" in observation.values:
         for incident in fitting:
             incident.doubtful_names.append(observation.values["kernel"])
         follows = True
