@@ -250,6 +250,14 @@ def test_only_a_whole_gpu_address_is_the_fault_address(log, address):
     assert finding_of(log)["fault_address"] == address
 
 
+@pytest.mark.parametrize(
+    "logger", ["INFO profiler.py:12 ", "DEBUG - ", "INFO 03-05 22:09:18 [core.py:11] "]
+)
+def test_a_loggers_routine_line_names_no_kernel_and_no_crash(logger):
+    assert finding_of([f"{logger}Kernel Name: healthy", fault()])["kernel_name"] is None
+    assert finding_of(f"{logger}SIGSEGV")["fault_class"] == "unknown"
+
+
 def test_runtime_ubsan_reports_are_noted_once_for_each_site_with_their_library():
     site = (
         "/src/hsa-runtime/core/runtime/amd_cpu_agent.cpp:160:27: runtime error: call to function f"

@@ -34,7 +34,7 @@ _PREFIX = "|".join(
         r"##\[\w+\]",
     )
 )
-_WARNING_LEVEL = r"(?i)(?:^|[\s\[|:])warn(?:ing)?[\s\]|:]"
+_CALM_LEVEL = r"(?i)(?:^|[\s\[|:])(warn(?:ing)?|info|debug)[\s\]|:]"
 _ORIGIN = r"^ *(\d+): |\[(rank\d+)\]|\([\w =-]*(pid=\d+)"
 
 
@@ -61,10 +61,10 @@ def without_prefix(line: str) -> str:
 
 
 def own_words(line: str) -> str:
-    """What the program said. Of the prefix only a warning level is its doing, so that stays."""
+    """What the program said. Of the prefix only a level below ERROR is its doing, so that stays."""
     message = without_prefix(line)
-    prefix = line.rstrip().removesuffix(message)
-    return f"WARNING {message}" if linear(_WARNING_LEVEL).search(prefix) else message
+    levels = linear(_CALM_LEVEL).findall(line.rstrip().removesuffix(message))
+    return " ".join((*levels, message))
 
 
 def origin_of(line: str) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from triage.logs.regex import linear
-from triage.logs.wrappers import own_words, without_prefix
+from triage.logs.wrappers import own_words
 from triage.model.observations import Sign
 from triage.model.verdicts import FaultClass
 
@@ -57,7 +57,7 @@ class Pattern:
         expression = linear(self.expression)
         found = expression.search(line)
         if found is None and self.may_start_line:
-            found = expression.search(without_prefix(line))
+            found = expression.search(own_words(line))
         if found is None or (self.unless and linear(self.unless).search(own_words(line))):
             return None
         values = groups_of(found.groupdict())

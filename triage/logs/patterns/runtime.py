@@ -129,7 +129,7 @@ DUMPS = (
         Sign.KERNEL_NAME,
         read=gpu_reports.read_dumped_name,
         # Profilers and framework loggers use the same label for healthy kernels.
-        unless=r"\w ?Kernel Name: |(?:^|\]) *MIOpen",
+        unless=r"\w ?Kernel Name: |\] *MIOpen|MIOpen.*Kernel Name: ",
     ),
     Pattern(
         Printer.HIP,
