@@ -39,7 +39,7 @@ def _launch_in_wait(
     incident: Incident, scene: Scene
 ) -> tuple[str | None, int | None, Evidence | None]:
     run, trace = incident.run, incident.run.trace
-    said = incident.first_with("launched") or incident.first_with("traced")
+    said, said_name = incident.launch_said() or (None, None)
     if said and said.sign is Sign.LAUNCH_FAILED:
         return None, None, None
     traced = trace.launch if trace.launch and not trace.launch.finished else None
@@ -47,7 +47,7 @@ def _launch_in_wait(
     if traced and traced.wait_began:
         name, seq, evidence = traced.name, traced.seq, traced.evidence
     if said:
-        name, evidence = said.values.get("launched") or said.values["traced"], said.evidence
+        name, evidence = said_name, said.evidence
         seq = said.number("seq") if "seq" in said.values else seq
     if alone := run.value("alone_kernel"):
         name, seq = alone, run.number("alone_seq")

@@ -32,9 +32,8 @@ def in_replay(snapshot: Snapshot, run: Run) -> list[Operation]:
 def fits_the_log(snapshot: Snapshot, incident: Incident) -> bool:
     """Whether the archive holds, at that event, the launch that the log shows there."""
     launch, stop = incident.run.trace.launch, snapshot.study.stopped_at
-    said = incident.first_with("launched") or incident.first_with("traced")
-    if said:
-        shown = said.values.get("launched") or said.values["traced"]
+    if said := incident.launch_said():
+        _, shown = said
     elif launch and launch.seq == snapshot.position.seq:
         shown = launch.name
     else:

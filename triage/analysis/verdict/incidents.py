@@ -59,6 +59,11 @@ class Incident:
         """Consequences count: playback says where it was only in its own, later line."""
         return next((o for o in (*self.reports, *self.consequences) if key in o.values), None)
 
+    def launch_said(self) -> tuple[Observation, str] | None:
+        """Playback's line about the launch that it was at, and the kernel's name in it."""
+        said = self.first_with("launched") or self.first_with("traced")
+        return (said, said.values.get("launched") or said.values["traced"]) if said else None
+
     def distance_to(self, observation: Observation) -> int:
         return min(abs(report.line - observation.line) for report in self.reports[:16])
 
@@ -95,7 +100,7 @@ def _add_gpu_report(
     if not fitting:
         incidents.append(Incident(run, [observation]))
         return
-    fitting = [incident for incident in fitting if _is_plainly(incident, observation)] or fitting
+    fitting = _narrowed_by_origin(fitting, observation)
     nearest = min(fitting, key=lambda incident: incident.distance_to(observation))
     follows = observation.sign is Sign.GPU_RESET and nearest.cause.sign is not Sign.GPU_RESET
     if len(fitting) > 1 and "kernel" in observation.values:
@@ -105,9 +110,10 @@ def _add_gpu_report(
     (nearest.consequences if follows else nearest.reports).append(observation)
 
 
-def _is_plainly(incident: Incident, observation: Observation) -> bool:
+def _narrowed_by_origin(incidents: list[Incident], observation: Observation) -> list[Incident]:
     """Ranks interleave, so nearness proves nothing where a prefix could have."""
-    return observation.origin is not None and observation.origin == incident.cause.origin
+    origin = observation.origin
+    return [i for i in incidents if origin is not None and i.cause.origin == origin] or incidents
 
 
 def _add_details(incidents: list[Incident], run: Run) -> None:
@@ -115,7 +121,7 @@ def _add_details(incidents: list[Incident], run: Run) -> None:
         fitting = [incident for incident in incidents if _same_origin(incident, detail)]
         if detail.sign is Sign.KERNEL_NAME and "has_packet" not in detail.values:
             fitting = [i for i in fitting if i.distance_to(detail) <= _NEAR_LINES]
-        own = [incident for incident in fitting if _is_plainly(incident, detail)] or fitting
+        own = _narrowed_by_origin(fitting, detail)
         if len(own) == 1:
             own[0].reports.append(detail)
         elif name := detail.values.get("kernel") or detail.values.get("function"):
