@@ -135,9 +135,9 @@ def test_a_task_that_dies_is_reported(cluster, arguments, playback):
     with started(*arguments, *stand_in.options, env=cluster.env, prefix=cluster.prefix) as process:
         wait_until(lambda: stand_in.is_hanging)
 
-        cluster.ask(
-            "scancel", "--batch", "--signal=KILL", stand_in.replays[1]["env"]["SLURM_JOB_ID"]
-        )
+        # The last task's job id is also the array's, and would signal every task.
+        task = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(stand_in.replays[1]["env"])
+        cluster.ask("scancel", "--batch", "--signal=KILL", task)
         output = " ".join(process.communicate(timeout=120)[0].split())
 
     assert "2 inputs in 1 group, 1 error" in output
