@@ -15,22 +15,20 @@ MASKS = (ROCR, HIP, CUDA, "GPU_DEVICE_ORDINAL")
 def after_rocr_mask(gpus: list[Gpu], environ: Mapping[str, str]) -> list[Gpu]:
     """What the HIP layer sees, with the ordinals that its mask counts."""
     if ROCR in environ:
-        chosen: list[Gpu] = []
-        for entry in (entry.strip().lower() for entry in environ[ROCR].split(",")):
-            matches = _by_index(gpus, entry.lstrip("0") or entry[:1]) or _by_uuid(gpus, entry)
-            if len(matches) != 1 or any(matches[0] is gpu for gpu in chosen):
-                break
-            chosen.append(matches[0])
-        gpus = chosen
+        gpus = _filtered_by_rocr(gpus, environ[ROCR])
     return [replace(gpu, ordinal=ordinal) for ordinal, gpu in enumerate(gpus)]
 
 
 def after_hip_mask(gpus: list[Gpu], mask: str | None) -> list[Gpu]:
+    """What a program sees. This follows Device::init in CLR's rocdevice.cpp."""
     if mask is None:
         return gpus
     chosen: list[Gpu] = []
     for entry in mask.split(","):
-        matches = _by_index(gpus, entry) or _by_uuid(gpus, entry.lower())
+        if entry.startswith("GPU-"):
+            matches = [gpu for gpu in gpus if (gpu.uuid or "GPU-XX").startswith(entry)]
+        else:
+            matches = [gpu for index, gpu in enumerate(gpus) if entry == str(index)]
         if not matches:
             break
         if matches[0] not in chosen:
@@ -51,11 +49,24 @@ def describe_masks(environ: Mapping[str, str]) -> str:
     return " ".join(f"{name}={environ[name]}" for name in (ROCR, HIP, CUDA) if name in environ)
 
 
-def _by_index(gpus: list[Gpu], entry: str) -> list[Gpu]:
-    return gpus[int(entry) : int(entry) + 1] if re.fullmatch(r"0|[1-9][0-9]{0,5}", entry) else []
+def _filtered_by_rocr(gpus: list[Gpu], mask: str) -> list[Gpu]:
+    """This follows RvdFilter in ROCr's amd_filter_device.cpp."""
+    chosen: list[Gpu] = []
+    for entry in map(str.strip, mask.lower().removesuffix(",").split(",")[: len(gpus)]):
+        if not entry:
+            # ROCr throws at an empty entry, and then does not start at all.
+            return []
+        if re.fullmatch(r"gpu-.+", entry):
+            matches = [gpu for gpu in gpus if (gpu.uuid or "").lower().startswith(entry)]
+        else:
+            matches = [gpu for index, gpu in enumerate(gpus) if index == _c_integer(entry)]
+        if len(matches) != 1 or any(matches[0] is gpu for gpu in chosen):
+            break
+        chosen.append(matches[0])
+    return chosen
 
 
-def _by_uuid(gpus: list[Gpu], entry: str) -> list[Gpu]:
-    if not re.fullmatch(r"gpu-[0-9a-f]+", entry):
-        return []
-    return [gpu for gpu in gpus if gpu.uuid and gpu.uuid.lower().startswith(entry)]
+def _c_integer(text: str) -> int | None:
+    """The number as strtol reads it in base 0: with a sign, and in hex or octal too."""
+    bases = {16: r"0x[0-9a-f]+", 8: r"0[0-7]*", 10: r"[1-9][0-9]{0,8}"}
+    return next((int(text, b) for b in bases if re.fullmatch(f"[+-]?{bases[b]}", text)), None)

@@ -113,6 +113,8 @@ def test_amd_smi_serves_when_rocm_smi_is_absent(tmp_path):
     [
         ({}, [(0x26, 2), (0x65, 0), (0x05, 1)]),
         ({"ROCR_VISIBLE_DEVICES": "2,0"}, [(0x26, 0), (0x65, 1)]),
+        ({"ROCR_VISIBLE_DEVICES": "0x2,+00"}, [(0x26, 0), (0x65, 1)]),
+        ({"ROCR_VISIBLE_DEVICES": "0,,2"}, []),
         ({"ROCR_VISIBLE_DEVICES": "0,0,2"}, [(0x65, 0)]),
         ({"ROCR_VISIBLE_DEVICES": "GPU-000000000000AB02"}, [(0x05, 0)]),
         ({"HIP_VISIBLE_DEVICES": "1,9,2"}, [(0x05, 1)]),
