@@ -1,22 +1,28 @@
 """Installs the stand-in as an `hrr-playback` program."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
 from tests.support.builder import DEFAULT_TABLES
 from tests.support.commands import ROOT, write_program
 
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); from tests.support.stand_in.program import main; "
+    "sys.exit(main(*sys.argv[2:]))"
+)
+
 
 class Playback:
-    def __init__(self, home, generation="C", version=8, **behaviour):
+    def __init__(self, home, generation="C", version=8, device="simulated", **behaviour):
         self.home = Path(home)
         self.path = self.home / "bin/hrr-playback"
-        script = Path(__file__).with_name("stand_in.py")
         # -I keeps stdout block-buffered whatever the environment says, as playback's is.
-        write_program(self.path, f'exec "{sys.executable}" -I -S "{script}" "{self.home}" "$@"')
+        command = [sys.executable, "-I", "-S", "-c", _START, str(ROOT), str(self.home)]
+        write_program(self.path, f'exec {shlex.join(command)} "$@"')
         ids = {"ids": str(ROOT / "tools/tables/api-ids.tsv"), "table": DEFAULT_TABLES[version]}
-        config = {"generation": generation, "version": version, **ids, **behaviour}
+        config = {"generation": generation, "version": version, "device": device} | ids | behaviour
         (self.home / "config.json").write_text(json.dumps(config))
 
     @property

@@ -1,0 +1,268 @@
+"""Makes an archive's calls on a device, and prints what playback prints around them.
+
+A method that is named for an API replays it, and its `Async` form too. Other calls are skipped.
+As in playback by default, one thread makes the calls of all recorded threads.
+"""
+
+import struct
+import sys
+import time
+
+from tests.support.stand_in.archive import POINTER, digest_of, parse_launch
+from tests.support.stand_in.console import err
+from tests.support.stand_in.device import HipError
+
+H2D, D2H, D2D = 1, 2, 3
+NO_BLOB = digest_of(0, 0)
+
+
+def short(name):
+    return name if len(name) <= 120 else f"{name[:96]}...{name[-21:]}"
+
+
+def abort(reason):
+    err(f"[HRR] Fatal: {reason}")
+    err("[HRR] Replay aborted due to fatal HIP error — exiting")
+    sys.exit(1)
+
+
+class Replay:
+    def __init__(self, archive, device, flags, config):
+        self.archive, self.device, self.flags = archive, device, flags
+        self.generation = config["generation"]
+        self.kernel_seconds = config.get("kernel_seconds", 0)
+        self.allocations = {}
+        self.open_captures = self.launches = self.passed = self.failed = 0
+        self.event = None
+
+    def run(self, events):
+        """Returns the exit status."""
+        print(f"[HRR] Archive : {len(events)} events, 0 kernels, 0 blobs, 0 code objects")
+        print(f"[HRR] Device  : {self.device.description}")
+        print("[HRR] Runtime : " + "\n[HRR]         : ".join(self.device.libraries))
+        self.device.warm_up()
+        self._load_code_objects()
+        for index, event in enumerate(events):
+            # Playback waits for ever at a gap in the sequence ids.
+            while event.seq != events[0].seq + index:
+                time.sleep(1)
+            self._replay_event(index, event)
+        try:
+            self.device.wait()
+        except HipError as error:
+            abort(f"hipDeviceSynchronize after pass failed: {error}")
+        print(f"\n[HRR]   Kernels launched: {self.launches}")
+        print(f"[HRR]   D2H checks     : {self.passed} pass, {self.failed} fail, 0 skipped")
+        print("[HRR] FAIL" if self.failed else "[HRR] PASS")
+        return 1 if self.failed else 0
+
+    def hipRegisterFatBinary(self):
+        digest = digest_of(*struct.unpack_from("<2Q", self.event.payload, 8))
+        try:
+            if image := self.archive.blob(digest):
+                self.device.load_code(digest, image)
+        except HipError as error:
+            err(f"[HRR] __hipRegisterFatBinary: hipModuleLoadData failed: {error}")
+
+    def hipSetDevice(self):
+        self.device.select(*self._fields("i"))
+
+    def hipMalloc(self):
+        base, size, stream = self._fields_and_stream("2Q")
+        live = self.device.allocate(size, stream)
+        self.allocations[base] = size, live
+        if self.generation > "A" and not self.open_captures:
+            self.device.fill(live, 0, size, stream or 0)
+            if stream is None:
+                self.device.wait(0)
+
+    def hipFree(self):
+        base, stream = self._fields_and_stream("Q")
+        if base in self.allocations:
+            self.device.free(self.allocations.pop(base)[1], stream)
+
+    def hipMemcpy(self):
+        destination, source, size, kind, stream = self._fields_and_stream("3Qi")
+        digest = digest_of(*struct.unpack("<2Q", self.event.payload[-16:]))
+        if kind == H2D and digest != NO_BLOB:
+            self._upload(destination, size, digest, stream)
+        elif kind == D2H and digest != NO_BLOB:
+            self._check_read_back(source, digest, stream)
+        elif kind == D2D:
+            self.device.copy(self._live(destination), self._live(source), size, stream)
+
+    def hipMemset(self):
+        address, value, size, stream = self._fields_and_stream("QiQ")
+        self.device.fill(self._live(address), value, size, stream)
+
+    def hipStreamCreateWithFlags(self):
+        self.device.create_stream(*self._fields("QI"))
+
+    def hipStreamDestroy(self):
+        self.device.destroy_stream(*self._fields("Q"))
+
+    def hipEventCreateWithFlags(self):
+        self.device.create_event(*self._fields("QI"))
+
+    def hipEventDestroy(self):
+        self.device.destroy_event(*self._fields("Q"))
+
+    def hipEventRecord(self):
+        self.device.record_event(*self._fields("2Q"))
+
+    def hipStreamWaitEvent(self):
+        self.device.order_after_event(*self._fields("2Q"))
+
+    def hipEventSynchronize(self):
+        self.device.wait_for_event(*self._fields("Q"))
+
+    def hipDeviceSynchronize(self):
+        self._recorded_wait(None)
+
+    def hipStreamSynchronize(self):
+        self._recorded_wait(*self._fields("Q"))
+
+    def hipStreamBeginCapture(self):
+        self.device.begin_capture(*self._fields("Qi"))
+        self.open_captures += 1
+
+    def hipStreamEndCapture(self):
+        self.device.end_capture(*self._fields("2Q"))
+        self.open_captures -= 1
+
+    def hipGraphInstantiateWithFlags(self):
+        self.device.instantiate(*self._fields("2Q"))
+
+    def hipGraphLaunch(self):
+        executable, stream = self._fields("2Q")
+        self.device.launch_graph(executable, stream)
+        self._verbose(f"hipGraphLaunch: exec {executable:#x} on stream {stream:#x} -> OK")
+
+    def hipModuleLaunchKernel(self):
+        launch = parse_launch(self.event.payload)
+        if not self.device.has_kernel(launch):
+            err(f"[HRR] Kernel '{launch.name}' not found in any loaded module")
+            raise HipError(500, "named symbol not found")
+        arguments = [self._translated(*numbered) for numbered in enumerate(launch.arguments)]
+        self.launches += 1
+        tag = f"seq={self.event.seq} kernel={self.launches}"
+        geometry = "grid=[{},{},{}] block=[{},{},{}]".format(*launch.grid, *launch.block)
+        if "--trace-kernels" in self.flags:
+            err(
+                f"[HRR launch] {tag} launch=MOD {geometry} shared={launch.shared} "
+                f'args={len(arguments)} snapshots={launch.snapshots} name="{short(launch.name)}"'
+            )
+        try:
+            self.device.launch(launch._replace(arguments=arguments))
+        except HipError as error:
+            err(f"[HRR] Kernel '{launch.name}' launch error: {error} func=0x1 {geometry}")
+            raise
+        # The oldest playback waits even inside a stream capture, which breaks it.
+        if "--sync-after-launch" in self.flags and (
+            self.generation == "A" or not self.open_captures
+        ):
+            self._wait_for_launch(launch.name, tag)
+
+    def _load_code_objects(self):
+        for digest, image in self.archive.code_objects().items():
+            try:
+                self.device.load_code(digest, image)
+            except HipError as error:
+                err(f"[HRR] Failed to load code object {digest}: {error}")
+                err(f"[HRR] Fatal: failed to pre-load code object {digest} — aborting")
+                sys.exit(1)
+
+    def _replay_event(self, index, event):
+        self.event = event
+        self._verbose(f"Event {index}: {event.api}")
+        try:
+            getattr(self, event.api.removeprefix("__").removesuffix("Async"), lambda: None)()
+        except HipError as error:
+            abort(f"T{event.thread} Event {index} ({event.api}) returned {error} — aborting replay")
+
+    def _fields(self, layout):
+        """The parameters, which follow the recorded return value."""
+        return struct.unpack_from(f"<{layout}", self.event.payload, 4)
+
+    def _fields_and_stream(self, layout):
+        if self.event.api.endswith("Async"):
+            return self._fields(f"{layout}Q")
+        return *self._fields(layout), None
+
+    def _live(self, recorded):
+        """The live address, or 0 for one in no allocation."""
+        for base, (size, live) in self.allocations.items():
+            if base <= recorded < base + size:
+                return live + recorded - base
+        return 0
+
+    def _translated(self, index, argument):
+        data = bytearray(argument.data)
+        for offset in argument.pointer_offsets:
+            recorded = struct.unpack_from("<Q", data, offset)[0]
+            live = self._live(recorded)
+            struct.pack_into("<Q", data, offset, live)
+            label = "ptr" if argument.kind == POINTER else f"embedded ptr @+{offset}"
+            shown = hex(live) if live else "(nil) (MISSING!)"
+            self._verbose(f"  arg[{index}]: {label} {recorded:#x} -> {shown}")
+        return argument._replace(data=bytes(data))
+
+    def _upload(self, destination, size, digest, stream):
+        data = self.archive.blob(digest)
+        if data is None:
+            err(f"[HRR] H2D blob {digest} not found")
+            raise HipError(1, "invalid argument")
+        self.device.upload(self._live(destination), data[:size], stream)
+        if self.generation > "B" and not self.open_captures:
+            self.device.wait()
+
+    def _check_read_back(self, source, digest, stream):
+        expected = self.archive.blob(digest)
+        if expected is None:
+            err("[HRR] D2H validate FAIL: expected blob not found in archive")
+            self.failed += 1
+            return
+        got = self.device.download(self._live(source), expected, stream)
+        if got == expected:
+            self.passed += 1
+            return
+        self.failed += 1
+        differing = [at for at in range(len(got)) if got[at] != expected[at]]
+        size, first = len(got), differing[0]
+        if self.generation == "A":
+            err(
+                f"[HRR] D2H validate FAIL: {size} bytes, first diff at byte {first} "
+                f"(got {got[first]:#04x} expected {expected[first]:#04x})"
+            )
+        else:
+            err(
+                f"[HRR] kernarg D2H FAIL seq={self.event.seq} (exact): {size} bytes, "
+                f"{len(differing)}/{size} bytes differ, first@{first} "
+                f"(got {got[first]:#04x} exp {expected[first]:#04x})"
+            )
+
+    def _recorded_wait(self, stream):
+        try:
+            self.device.wait(stream)
+        except HipError as error:
+            err(f"[HRR] {self.event.api} error {error}")
+            abort(f"aborting replay after error in {self.event.api}")
+
+    def _wait_for_launch(self, name, tag):
+        traces = "--trace-sync" in self.flags
+        if traces:
+            err(f'[HRR sync begin] {tag} name="{short(name)}"')
+        time.sleep(self.kernel_seconds)
+        try:
+            self.device.wait()
+        except HipError as error:
+            err(f"[HRR] GPU error after '{name}': {error} last={error}")
+            raise
+        if traces:
+            err(f"[HRR sync done] {tag} status=success")
+        else:
+            self._verbose(f"Kernel '{name}' OK")
+
+    def _verbose(self, text):
+        if "--verbose" in self.flags:
+            err(f"[HRR] {text}")
