@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
+RUNTIME := .rocm
 
-.PHONY: demo test lint fuzz bench generate
+.PHONY: demo runtime test lint fuzz bench generate
 
 demo: $(INSTALLED)
 	$(BIN)/hrr-triage run fixtures/gather.hrr --no-replay --original-log fixtures/gather.log
+
+runtime: $(RUNTIME)/installed
 
 test: $(DEV_INSTALLED)
 	$(BIN)/pytest -n auto
@@ -34,4 +37,12 @@ $(INSTALLED): pyproject.toml
 
 $(DEV_INSTALLED): $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(RUNTIME)/installed:
+	@command -v micromamba >/dev/null || { \
+		echo "make runtime needs micromamba on PATH, to install HIP from conda-forge." >&2; exit 1; }
+	rm -rf $(RUNTIME)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(RUNTIME)" \
+		--override-channels --channel conda-forge hip-runtime-amd=6.3.3
 	touch $@
