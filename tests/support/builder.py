@@ -122,6 +122,13 @@ class Builder:
             return self.call("hipDeviceSynchronize")
         return self.call("hipStreamSynchronize", "Q", stream)
 
+    def event(self, handle):
+        self.call("hipEventCreateWithFlags", "QI", handle, 0)
+        return handle
+
+    def sync_event(self, event):
+        return self.call("hipEventSynchronize", "Q", event)
+
     def record(self, event, stream=0):
         return self.call("hipEventRecord", "2Q", event, stream)
 
@@ -133,6 +140,11 @@ class Builder:
         if stream is None:
             return self.call("hipMemcpy", "3Qi2Q", dst, src, size, kind, *digest)
         return self.call("hipMemcpyAsync", "3Qi3Q", dst, src, size, kind, stream, *digest)
+
+    def fill(self, address, value, size, stream=None):
+        if stream is None:
+            return self.call("hipMemset", "QiQ", address, value, size)
+        return self.call("hipMemsetAsync", "Qi2Q", address, value, size, stream)
 
     def upload(self, address, data):
         return self.copy(address, HOST, len(data), H2D, data)
