@@ -229,3 +229,17 @@ def test_fidelity_never_counts_a_refused_call_as_skipped(tmp_path):
 def test_what_is_no_archive_raises(tmp_path, path):
     with pytest.raises(triage.ArchiveError, match=r"(Check|Pass) the"):
         triage.open_archive(tmp_path / path)
+
+
+@pytest.mark.parametrize(
+    ("version", "lost", "complete"), [(3, 0, "yes"), (3, 1, "no"), (4, 0, "no")]
+)
+def test_only_in_version_3_does_a_manifest_alone_show_a_normal_exit(
+    tmp_path, version, lost, complete
+):
+    calls = Builder(version)
+    calls.launch("k", calls.malloc())
+    folder = calls.write(tmp_path, "killed")
+    (folder / "manifest.json").write_text(f'{{"event_count": {2 + lost}}}')
+
+    assert report("analyze", "--archive", folder)["archive_complete"] == complete

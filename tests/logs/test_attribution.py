@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.builder import D2D, MIB, Builder
 from tests.support.logs import (
+    ABORTED,
     ILLEGAL,
     bracket,
     fatal,
@@ -28,6 +29,8 @@ WAVE = (
 )
 ASAN = "==1==ERROR: AddressSanitizer: heap-buffer-overflow on amdgpu device 0 at pc 0x1"
 RELOADED = "[HRR] Archive has no clean-shutdown trailer (crashed); recovered 5 events"
+STARTED = "[triage] replay started: hrr-playback --sync-after-launch /c/pid-310"
+NOT_ALONE = "[triage] archive: no one launch can be blamed"
 DUMP = "Kernel Name: {}\nVGPU=0x1 SWq=0x2"
 
 
@@ -112,6 +115,9 @@ def test_a_kernel_is_named(log, expected):
             [],
         ),
         ([waiting(4, "first_run"), "[triage] replay exit=1", fault()], []),
+        ([waiting(4, "k"), fault("0x1000", 2), fault("0x2000", 3)], ["k"]),
+        ([fault(), finished(2, "a"), waiting(4, "k", 2)], ["k"]),
+        ([STARTED, waiting(4, "k"), fault(), ABORTED, NOT_ALONE], ["k"]),
     ],
 )
 def test_no_kernel_is_named(log, suspects):
@@ -142,6 +148,24 @@ def test_the_only_kernel_is_named_for_a_gpu_failure_only():
         [finished(1, "only"), fault()],
     ):
         assert named(finding_of(log, info=info)) == (None, None)
+
+
+@pytest.mark.parametrize("log", [[launched(1, "other"), fault()], [bracket("oth..."), fault()]])
+def test_a_log_that_mentions_another_kernel_disproves_the_sole_kernel(log):
+    assert named(finding_of(log, info=info_text("only"))) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("log", "seq"),
+    [
+        ([launched(4, "k"), fault()], 4),
+        ([launched(4, "k"), "[HRR] Event 5: hipMemcpy", fault()], None),
+        ([launched(4, "k"), bracket("in_graph")], None),
+        ([launched(4, "k"), "[triage] replay killed by signal 11"], None),
+    ],
+)
+def test_the_last_launch_is_the_failing_event_only_if_the_failure_can_be_its(log, seq):
+    assert finding_of(log)["failing_event_seq"] == seq
 
 
 def test_info_that_hides_launches_proves_no_sole_kernel():

@@ -272,6 +272,15 @@ def test_runtime_ubsan_reports_are_noted_once_for_each_site_with_their_library()
     assert notes_of(finding).count("hsa.cpp:1077 in libhsa-runtime64") == 1
 
 
+@pytest.mark.parametrize(
+    ("site", "is_the_runtimes"), [("amd_gpu_agent.cpp", True), ("/app/runtime.cpp", False)]
+)
+def test_a_ubsan_site_with_no_folder_is_the_runtimes_by_its_file_name(site, is_the_runtimes):
+    finding = finding_of(f"{site}:12:3: runtime error: load of value 40961")
+
+    assert ("inside the ROCm runtime" in notes_of(finding)) == is_the_runtimes
+
+
 def test_a_root_info_table_lists_the_processes():
     table = "  PID  Parent PID   Complete   Events  Blobs  Path\n  ---  ---\n"
     finding = finding_of(info=table + "  7  0  yes  412  6  ./pid-7\n  9  7  NO  0  0  ./pid-9\n")

@@ -2,14 +2,17 @@
 
 import pytest
 
+from tests.support.builder import Builder
 from tests.support.logs import (
     ABORTED,
     ADDRESS,
     ILLEGAL,
+    TIMED_OUT,
     bracket,
     fatal,
     fault,
     finding_of,
+    heartbeat,
     notes_of,
     queue_abort,
     summary,
@@ -111,3 +114,45 @@ def test_signatures_ignore_addresses_hosts_and_spelling_but_not_kernels():
 
     assert first == second != other
     assert finding_of([summary()])["signature"] is None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_runtimes_own_report_leads_the_drivers_of_another_fault(order):
+    assert finding_of(*[[DRIVER_FAULT], [fault("0x7fff00000000")]][::order])["gpu_node"] == "2"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("logs", "fault_class"),
+    [
+        (([COLLECTIVE], [summary()]), "hang"),
+        (([heartbeat(1760, 8), heartbeat(1790, 9), TIMED_OUT], [ABORTED]), "replay_crashed"),
+    ],
+)
+def test_a_time_limit_outranks_a_pass_only_as_a_hang_and_else_not_even_a_signal(
+    logs, fault_class, order
+):
+    assert finding_of(*logs[::order])["fault_class"] == fault_class
+
+
+@pytest.mark.parametrize(
+    ("log", "classes"),
+    [
+        (["Segmentation fault", "Timeout (0:25:00)!"], ["replay_crashed", "hang"]),
+        ([fault(), ABORTED, TIMED_OUT], ["illegal_memory_access", "hang"]),
+        ([fault(), "Aborted (core dumped)", "Timeout (0:25:00)!"], ["illegal_memory_access"]),
+    ],
+)
+def test_a_time_limit_after_an_ending_is_another_runs_unless_ranks_may_still_wait(log, classes):
+    assert [failure["fault_class"] for failure in finding_of(log)["failures"]] == classes
+
+
+def test_a_replay_that_spun_on_a_gap_in_the_archive_is_no_hang(tmp_path):
+    calls = Builder()
+    calls.launch("k")
+    calls.seq += 5
+    calls.sync()
+
+    finding = finding_of([TIMED_OUT], archive=calls.write(tmp_path))
+
+    assert verdict_of(finding) == ("ABORT", "archive_damaged", None, None)

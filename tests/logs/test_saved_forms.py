@@ -41,6 +41,7 @@ FORMS = {
     "gzip": gzip.compress(TEXT.encode()),
     "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
     "two gzip members": gzip.compress(b"start\n") + gzip.compress(TEXT.encode()),
+    "gzip of xz": gzip.compress(lzma.compress(TEXT.encode())),
     "xz": lzma.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode()),
     "zstd": zstandard.compress(TEXT.encode()),
@@ -116,6 +117,12 @@ def test_a_report_that_breaks_into_a_trace_line_is_read():
     log = [waiting(4, "k"), '[HRR progress] elapsed_s=1.0 seq=4 last="k' + fault()]
 
     assert finding_of(log)["outcome"] == "MAF"
+
+
+def test_a_log_is_unpacked_at_most_twice():
+    packed = gzip.compress(gzip.compress(gzip.compress(TEXT.encode())))
+
+    assert finding_of(packed)["fault_class"] == "unknown"
 
 
 def test_a_cut_off_gzip_gives_what_it_holds_and_says_so():
