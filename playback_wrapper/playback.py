@@ -42,6 +42,14 @@ class Site(Protocol):
 
 
 @dataclass(frozen=True)
+class ReplaySettings:
+    """What can differ from one replay of an archive to the next."""
+
+    clocks: Clocks
+    synchronize: bool
+
+
+@dataclass(frozen=True)
 class Playback:
     site: Site
     flags: frozenset[str]
@@ -51,11 +59,11 @@ class Playback:
 
     @property
     def is_oldest_generation(self) -> bool:
+        """Whether it predates tracing, which came with ROCm/rocm-systems 71ee1166d9aa."""
         return bool(self.flags) and "--trace-sync" not in self.flags
 
-    def replay_job(
-        self, archive: Path, selection: Selection, clocks: Clocks, synchronize: bool
-    ) -> Job:
+    def replay_job(self, archive: Path, selection: Selection, settings: ReplaySettings) -> Job:
+        timeout, synchronize = settings.clocks.timeout, settings.synchronize
         # Every generation has these two. --verbose shows each event, which feeds the stall clock,
         # and each pointer in both address spaces.
         flags = ["--verbose", *(["--sync-after-launch"] if synchronize else [])]
@@ -63,10 +71,7 @@ class Playback:
         flags += [flag for flag in tracing if flag in self.flags]
         if "--max-wall-seconds" in self.flags:
             # Its own limit of an hour must not fire before ours.
-            flags += [
-                "--max-wall-seconds",
-                str(int(clocks.timeout) + 60 if clocks.timeout else _A_YEAR),
-            ]
+            flags += ["--max-wall-seconds", str(int(timeout) + 60 if timeout else _A_YEAR)]
         variables = {
             "HIP_HRR_REPLAY_PROGRESS_SECONDS": _HEARTBEAT_SECONDS,
             # With core files off, the runtime would otherwise keep the fault's reason to itself.
@@ -84,7 +89,7 @@ class Playback:
 
 
 def probe(site: Site) -> Playback:
-    """Unknown flags are ignored and their values taken for the archive, so ask before using any."""
+    """Ask what a playback offers. It ignores an unknown flag, and replays that flag's value."""
     usage = run_tool(site.job(["--help"]), site.probe_seconds)
     flags = frozenset(re.findall(r"^  (--[a-z-]+)", usage.output, re.MULTILINE))
     if not flags:
@@ -95,7 +100,7 @@ def probe(site: Site) -> Playback:
 
 
 def choose_playback(sites: Iterable[Site], format_version: int | None) -> Playback | None:
-    """The first that reads the format; else one that may; else one that cannot."""
+    """Take the first that reads the format; else one that may; else one that cannot."""
     probed, errors = [], []
     for site in sites:
         try:

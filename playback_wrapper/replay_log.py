@@ -1,5 +1,6 @@
 """The file that a replay's output is streamed to."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +10,7 @@ _TAIL_SIZE = 4 << 20
 
 
 class ReplayLog:
-    """The end of the output is never lost: it holds the verdict.
+    """A replay's output on disk. Its end is never lost, since that holds the verdict.
 
     Past the size limit, or once the disk refuses more, only the end is kept, in memory.
     """
@@ -37,8 +38,7 @@ class ReplayLog:
 
     def mark(self, text: str) -> None:
         """Add a line of our own."""
-        start = "" if self._ends_in_newline else "\n"
-        self.write(f"{start}[triage] {text}\n".encode(errors="replace"))
+        self.write((b"" if self._ends_in_newline else b"\n") + _as_mark(text))
 
     def flush(self) -> bytes:
         """Write what was held back. Returns what follows the file and could not be written."""
@@ -50,7 +50,7 @@ class ReplayLog:
         return bytes(self._tail)
 
     def reopen(self) -> BinaryIO:
-        """To read from the start, even if someone has removed the file meanwhile."""
+        """Open it for reading from the start, even if someone has removed the file meanwhile."""
         file = os.fdopen(os.dup(self._descriptor), "rb")
         file.seek(0)
         return file
@@ -66,3 +66,13 @@ class ReplayLog:
         except OSError as error:
             self.write_error = error.strerror
         return data
+
+
+def add_marks(path: Path, texts: list[str]) -> None:
+    """Add lines of our own to a closed log, unless it is gone or its disk is full."""
+    with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND), "ab") as file:
+        file.writelines(map(_as_mark, texts))
+
+
+def _as_mark(text: str) -> bytes:
+    return f"[triage] {text}\n".encode(errors="replace")

@@ -1,19 +1,17 @@
 """JSON Schemas of every output, made from the model that produces them."""
 
 import json
-import types
-import typing
-from dataclasses import is_dataclass
-from enum import Enum
 from typing import Any
 
+import msgspec
+
 from triage.model import host, results
-from triage.model.finding import Finding, Step
-from triage.model.serialization import json_fields
+from triage.model.finding import Finding
 from triage.model.verdicts import FaultClass
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-_SCALARS = {str: "string", Step: "string", int: "integer", float: "number", bool: "boolean"}
+_ADDED_LATER: set[str] = set()
+"""Keys that stored output of an earlier release lacks."""
 _OUTPUTS = {
     "finding": Finding,
     "info": results.ArchiveInfo,
@@ -85,44 +83,11 @@ def render() -> dict[str, str]:
 
 
 def _document(kind: type) -> dict[str, Any]:
-    definitions: dict[str, Any] = {}
-    body = _object(kind, definitions)
+    """Make a schema that requires every key, but allows the others that later releases add."""
+    definitions = msgspec.json.schema(kind)["$defs"]
+    for definition in definitions.values():
+        del definition["title"]
+        if "properties" in definition:
+            definition["required"] = [k for k in definition["properties"] if k not in _ADDED_LATER]
+    body = definitions.pop(kind.__name__)
     return body | {"$defs": definitions} if definitions else body
-
-
-def _object(kind: type, definitions: dict[str, Any]) -> dict[str, Any]:
-    """Other keys are allowed, because later releases add some.
-
-    A key that is added later needs `metadata={"required": False}`, or stored output would fail.
-    """
-    hints = typing.get_type_hints(kind, include_extras=True)
-    fields = json_fields(kind)
-    return {
-        "type": "object",
-        "required": [field.name for field in fields if field.metadata.get("required", True)],
-        "properties": {field.name: _schema(hints[field.name], definitions) for field in fields},
-    }
-
-
-def _schema(hint: Any, definitions: dict[str, Any]) -> dict[str, Any]:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        schema = _schema(arguments[0], definitions)
-        if "type" in schema:
-            return schema | {"type": [schema["type"], "null"]}
-        return {"anyOf": [schema, {"type": "null"}]}
-    if origin is typing.Annotated:
-        return {"type": "string", "pattern": arguments[1]}
-    if origin is list:
-        return {"type": "array", "items": _schema(arguments[0], definitions)}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _schema(arguments[1], definitions)}
-    if hint in _SCALARS:
-        return {"type": _SCALARS[hint]}
-    if hint.__name__ not in definitions:
-        is_enum = not is_dataclass(hint) and issubclass(hint, Enum)
-        body = (
-            {"enum": [member.value for member in hint]} if is_enum else _object(hint, definitions)
-        )
-        definitions[hint.__name__] = body
-    return {"$ref": f"#/$defs/{hint.__name__}"}

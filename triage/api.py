@@ -6,11 +6,10 @@ from pathlib import Path
 
 from triage.archive.discovery import find_processes
 from triage.archive.process import ProcessArchive
-from triage.model.capture import Event
-from triage.model.results import ProcessInfo
-from triage.workflows.inspection import ALL_SEQS, EventFilter, iter_events, summarize
-
-__all__ = ["Event", "Process", "ProcessInfo", "open_archive"]
+from triage.model.archive import Event as Event
+from triage.model.results import ProcessInfo as ProcessInfo
+from triage.workflows.events import ALL_SEQS, EventFilter, iter_events
+from triage.workflows.info import summarize
 
 
 def open_archive(path: str | os.PathLike[str]) -> list["Process"]:
@@ -34,7 +33,7 @@ class Process:
 
     @property
     def format_version(self) -> int | None:
-        """None if the event file has no readable header."""
+        """The archive's format version; None if the event file has no readable header."""
         return self._archive.version
 
     def get_info(self) -> ProcessInfo:

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playback_wrapper.errors import HostError
@@ -22,43 +22,45 @@ _MEMORY_FIELDS = ("vram_total", "vram_used", "gtt_total", "gtt_used")
 
 @dataclass(frozen=True)
 class Inventory:
-    installed: list[Gpu] = field(default_factory=list)
+    installed: list[Gpu]
     """Before any mask."""
-    numbered: list[Gpu] = field(default_factory=list)
+    numbered: list[Gpu]
     """After ROCR_VISIBLE_DEVICES."""
-    allowed: list[Gpu] = field(default_factory=list)
+    allowed: list[Gpu]
     """After the HIP layer's mask as well."""
-    notes: list[str] = field(default_factory=list)
+    numbering_is_guessed: bool
+    tool_failures: list[str]
+
+    @property
+    def is_partitioned(self) -> bool:
+        cards = [gpu.pci.rpartition(".")[0] for gpu in self.installed if gpu.pci]
+        return len(set(cards)) < len(cards)
 
 
 def take_inventory(environ: Mapping[str, str], root: Path = Path("/")) -> Inventory:
-    notes: list[str] = []
-    readings = _Smi(environ, notes).read()
-    return join(readings, read_topology(root), environ, notes)
+    smi = _Smi(environ)
+    return join(smi.read(), read_topology(root), environ, list(smi.failures.values()))
 
 
 def join(
-    readings: list[Gpu], topology: list[Gpu], environ: Mapping[str, str], notes: list[str]
+    readings: list[Gpu], topology: list[Gpu], environ: Mapping[str, str], failures: list[str]
 ) -> Inventory:
+    is_guessed = not topology and any(reading.node is None for reading in readings)
     if topology:
         installed = [_with_reading(gpu, readings) for gpu in topology]
-    elif all(reading.node is not None for reading in readings):
-        installed = sorted(readings, key=lambda reading: reading.node or 0)
-    else:
+    elif is_guessed:
         installed = _by_smi_index(readings)
-        notes.append(
-            "The KFD topology could not be read, so the SMI index stands in for the HIP ordinal. "
-            "The two can differ, and the replay may have run on another GPU."
-        )
-    if _is_partitioned(installed):
-        notes.append("A GPU is partitioned, and its memory figures may be the whole card's.")
+    else:
+        installed = sorted(readings, key=lambda reading: reading.node or 0)
     numbered = masks.after_rocr_mask(installed, environ)
     mask = None if masks.is_repeated_by_scheduler(environ) else masks.hip_mask(environ)
-    return Inventory(installed, numbered, masks.after_hip_mask(numbered, mask), notes)
+    return Inventory(
+        installed, numbered, masks.after_hip_mask(numbered, mask), is_guessed, failures
+    )
 
 
 def _with_reading(gpu: Gpu, readings: list[Gpu]) -> Gpu:
-    """The topology's own figures are the files that the tools read, and serve when none joins."""
+    """Add a tool's reading. If none joins, the topology has the files that the tools read."""
     for key in ("node", "pci", "unique_id"):
         same = [r for r in readings if getattr(r, key) == getattr(gpu, key) is not None]
         if len(same) == 1:
@@ -70,21 +72,16 @@ def _with_reading(gpu: Gpu, readings: list[Gpu]) -> Gpu:
 
 
 def _by_smi_index(readings: list[Gpu]) -> list[Gpu]:
-    """JSON leaves out a card that it cannot read, which still takes up its number."""
+    """Order the readings. JSON leaves out a card that it cannot read, which keeps its number."""
     by_index = {reading.smi_index or 0: reading for reading in readings}
     return [by_index.get(index, Gpu(smi_index=index)) for index in range(max(by_index) + 1)]
 
 
-def _is_partitioned(gpus: list[Gpu]) -> bool:
-    cards = [gpu.pci.rpartition(".")[0] for gpu in gpus if gpu.pci]
-    return len(set(cards)) < len(cards)
-
-
 class _Smi:
-    def __init__(self, environ: Mapping[str, str], notes: list[str]) -> None:
+    def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._notes = notes
-        self._failed: set[str] = set()
+        self.failures: dict[str, str] = {}
+        """What went wrong with each tool that is not asked again."""
 
     def read(self) -> list[Gpu]:
         return (
@@ -103,19 +100,14 @@ class _Smi:
     def _run(self, tool: str, *arguments: str) -> str:
         folders = (self._environ.get("PATH", ""), str(rocm_root(self._environ) / "bin"))
         path = shutil.which(tool, path=os.pathsep.join(folders))
-        if path is None or tool in self._failed:
+        if path is None or tool in self.failures:
             return ""
         try:
             result = run_tool(Job([path, *arguments], self._environ), SMI_SECONDS)
         except HostError as error:
-            return self._give_up(tool, str(error))
+            self.failures[tool] = str(error)
+            return ""
         if result.status is None:
-            return self._give_up(
-                tool, f"{tool} did not answer in {SMI_SECONDS:g} s, and was stopped."
-            )
+            self.failures[tool] = f"{tool} did not answer in {SMI_SECONDS:g} s, and was stopped."
+            return ""
         return result.output
-
-    def _give_up(self, tool: str, note: str) -> str:
-        self._failed.add(tool)
-        self._notes.append(note)
-        return ""

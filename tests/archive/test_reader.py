@@ -6,7 +6,8 @@ import pytest
 import triage
 from tests.support.builder import DEFAULT_TABLES, MIB, Builder, holding, scalar
 from tests.support.commands import report, shared
-from tests.support.logs import finding_of, suspects_of
+from tests.support.logs import finding_of, ids_of, notes_of, suspects_of
+from triage.wording.notes import Note
 
 TABLES = [
     *DEFAULT_TABLES.items(),
@@ -89,7 +90,7 @@ def test_a_tie_is_reported_and_the_disputed_call_is_not_decoded(tmp_path):
     info = opened(calls.write(tmp_path)).get_info()
 
     assert len(info.id_tables) > 1
-    assert "tie" in info.warnings[0]
+    assert Note.ID_TABLES_TIE in ids_of(info.warnings)
     assert sorted(info.api_counts) == [
         "hipDeviceSynchronize",
         f"unknown_{calls.ids['hipStreamGetFlags']}",
@@ -127,7 +128,7 @@ def test_a_newer_version_is_read_as_far_as_ids_are_stable(tmp_path):
     info = opened(calls.write(tmp_path)).get_info()
 
     assert {*APIS, "unknown_560", "__hipPushCallConfiguration"} <= info.api_counts.keys()
-    assert "newer" in info.warnings[0]
+    assert Note.NEWER_FORMAT in ids_of(info.warnings)
 
 
 @pytest.mark.parametrize(("version", "name"), [(5, None), (6, "cooperative")])
@@ -147,12 +148,12 @@ def test_a_cooperative_launch_has_a_name_from_version_6(tmp_path, version, name)
         (lambda data: data, (7, True, False), None),
         (lambda data: data + b"late records", (7, True, False), None),
         (lambda data: data[:-44], (7, False, False), None),
-        (lambda data: data[:-50], (6, False, True), "torn"),
-        (lambda data: data[:-44] + bytes(100), (7, False, True), "torn"),
-        (lambda data: data[:-12] + b"\x09" + data[-11:], (7, False, False), "trailer counts 9"),
-        (lambda data: b"", (0, False, False), "only 0 bytes"),
-        (lambda data: b"text" + data[4:], (0, False, False), "not an HRR"),
-        (lambda data: data[:4] + b"\2" + data[5:], (0, False, False), "prototype"),
+        (lambda data: data[:-50], (6, False, True), Note.TORN),
+        (lambda data: data[:-44] + bytes(100), (7, False, True), Note.TORN),
+        (lambda data: data[:-12] + b"\x09" + data[-11:], (7, False, False), Note.TRAILER_MISCOUNTS),
+        (lambda data: b"", (0, False, False), Note.ARCHIVE_UNREADABLE),
+        (lambda data: b"text" + data[4:], (0, False, False), Note.ARCHIVE_UNREADABLE),
+        (lambda data: data[:4] + b"\2" + data[5:], (0, False, False), Note.ARCHIVE_UNREADABLE),
     ],
 )
 def test_damage_gives_what_can_be_read_and_says_what_cannot(tmp_path, change, expected, warning):
@@ -162,7 +163,7 @@ def test_damage_gives_what_can_be_read_and_says_what_cannot(tmp_path, change, ex
     info = opened(tmp_path).get_info()
 
     assert (info.events, info.complete, info.torn) == expected
-    assert warning in info.warnings[0] if warning else not info.warnings
+    assert next(iter(ids_of(info.warnings)), None) is warning
 
 
 def test_a_repaired_archive_is_not_called_complete(tmp_path):
@@ -181,12 +182,19 @@ def test_a_broken_manifest_is_a_warning(tmp_path, text):
     info = opened(tmp_path).get_info()
 
     assert info.events == 7
-    assert "manifest.json" in info.warnings[0]
+    assert ids_of(info.warnings).keys() & {Note.MANIFEST_BROKEN, Note.MANIFEST_UNREADABLE}
 
 
-@pytest.mark.parametrize("name", ["events.bin", "manifest.json", "regions/x.hrrr"])
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        ("events.bin", Note.ARCHIVE_UNREADABLE),
+        ("manifest.json", Note.MANIFEST_UNREADABLE),
+        ("regions/x.hrrr", Note.REGIONS_UNREADABLE),
+    ],
+)
 @pytest.mark.parametrize("trap", ["link", "fifo"])
-def test_a_link_out_is_not_followed_and_a_fifo_does_not_block(tmp_path, name, trap):
+def test_a_link_out_is_not_followed_and_a_fifo_does_not_block(tmp_path, name, note, trap):
     outside = small_program(Builder(arch="gfx-secret")).write(tmp_path / "other")
     path = small_program(Builder()).write(tmp_path / "capture") / name
     path.parent.mkdir(exist_ok=True)
@@ -199,7 +207,7 @@ def test_a_link_out_is_not_followed_and_a_fifo_does_not_block(tmp_path, name, tr
     finding = report("analyze", "--archive", tmp_path / "capture")
 
     assert "gfx-secret" not in json.dumps(finding)
-    assert any(path.name in note and "read" in note for note in finding["notes"])
+    assert note in notes_of(finding)
 
 
 def test_a_record_larger_than_the_read_buffer_is_read(tmp_path):

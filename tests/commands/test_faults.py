@@ -12,7 +12,12 @@ import pytest
 
 from tests.support.builder import MIB, Builder
 from tests.support.commands import refusal, report, started, triage, wait_until, write_program
-from tests.support.logs import fault, notes_of
+from tests.support.logs import (
+    fault,
+    notes_of,
+)
+from triage.wording.notes import Note
+from triage.wording.problems import BlindSpot
 
 MEMORY_CAP = 400 * MIB
 
@@ -49,7 +54,7 @@ def test_a_disk_that_fills_during_the_replay_costs_the_files_and_not_the_verdict
     )
 
     assert finding["kernel_name"] == "gather"
-    assert "saved log is incomplete" in notes_of(finding)
+    assert Note.SAVED_LOG_INCOMPLETE in notes_of(finding)
     assert [path.suffix for path in (tmp_path / "w").iterdir()] == [".log"]
 
 
@@ -132,7 +137,7 @@ def test_an_archive_that_is_still_growing_is_read_as_far_as_it_goes(tmp_path):
         writer.join()
 
     assert (finding["fault_class"], finding["archive_events"] > 0) == ("unknown", True)
-    assert "still writing" in notes_of(finding)
+    assert Note.STILL_ACTIVE in notes_of(finding)
 
 
 def test_sigterm_while_reading_is_one_message(tmp_path):
@@ -157,9 +162,15 @@ def test_a_line_larger_than_memory_is_read(tmp_path, byte):
 
 
 @pytest.mark.parametrize(
-    "name", ["events.bin", "manifest.json", "regions/big.hrrr", "code_objects"]
+    ("name", "note"),
+    [
+        ("events.bin", Note.TORN),
+        ("manifest.json", Note.MANIFEST_UNREADABLE),
+        ("regions/big.hrrr", Note.REGIONS_UNREADABLE),
+        ("code_objects", BlindSpot.CODE_UNREADABLE),
+    ],
 )
-def test_a_part_that_claims_gigabytes_is_refused_under_a_memory_cap(tmp_path, name):
+def test_a_part_that_claims_gigabytes_is_refused_under_a_memory_cap(tmp_path, name, note):
     calls = Builder()
     calls.launch("k", code=calls.module(b"code"))
     folder = calls.write(tmp_path / "c")
@@ -171,9 +182,9 @@ def test_a_part_that_claims_gigabytes_is_refused_under_a_memory_cap(tmp_path, na
 
     finding = report("run", folder, **limit(resource.RLIMIT_AS, MEMORY_CAP))
 
-    said = " ".join([*finding["notes"], *finding["blind_spots"]])
     assert finding["suspects"][0]["kernel_name"] == "k"
-    assert ("torn" if name == "events.bin" else "larger than the limit") in said
+    (said,) = notes_of(finding)[note]
+    assert note is Note.TORN or "larger than the limit" in said["reason"]
 
 
 def test_too_many_processes_are_refused(tmp_path):
@@ -181,3 +192,22 @@ def test_too_many_processes_are_refused(tmp_path):
         (tmp_path / f"pid-{pid}").mkdir()
 
     assert "over 4,096 processes" in refusal("info", tmp_path)
+
+
+def test_a_log_that_does_not_exist_is_an_error(tmp_path):
+    assert "No such file" in refusal("analyze", "--log", tmp_path / "absent.log")
+
+
+def test_a_playback_that_is_not_executable_is_an_error(archive, tmp_path):
+    (tmp_path / "playback").touch()
+
+    assert "not executable" in refusal(
+        "run", archive, "--replay", "--playback", tmp_path / "playback"
+    )
+
+
+def test_an_output_in_a_missing_folder_is_an_error_after_the_verdict(tmp_path):
+    result = triage("analyze", "-", "-o", tmp_path / "no/out", input=fault().encode(), status=1)
+
+    assert result.stdout.startswith("MAF")
+    assert "Cannot write" in result.stderr

@@ -111,19 +111,19 @@ def written(calls, **replacements):
         yield folder
 
 
-def check_finding(finding):
-    validated("finding", json.loads(render_json(finding)))
+def check_report(report):
+    validated("finding", json.loads(render_json(report.finding)))
     for text in (
-        render_finding(finding, Terminal()),
-        markdown.render_finding(finding),
-        html.render_finding(redacted(finding)),
+        render_finding(report, Terminal()),
+        markdown.render_finding(report),
+        html.render_finding(redacted(report)),
     ):
         assert "\x1b" not in text.encode().decode()
 
 
 def check_archive(folder):
-    check_finding(logs.model_of(original=[logs.fault(BASE + MIB)], archive=folder))
-    check_finding(logs.model_of(REPLAY[:4], [REPLAY[7]], archive=folder))
+    check_report(logs.report_of(original=[logs.fault(BASE + MIB)], archive=folder))
+    check_report(logs.report_of(REPLAY[:4], [REPLAY[7]], archive=folder))
     (process,) = triage.open_archive(folder)
     events = list(process.iter_events())
     assert len(events) == process.get_info().events
@@ -235,8 +235,8 @@ def test_mangled_bundles(data):
 )
 def test_mangled_logs_beside_an_archive(data):
     with written(program()) as folder:
-        check_finding(logs.model_of(data, archive=folder))
-    check_finding(logs.model_of(data, info=data, original=data))
+        check_report(logs.report_of(data, archive=folder))
+    check_report(logs.report_of(data, info=data, original=data))
 
 
 @given(
@@ -248,12 +248,12 @@ def test_mangled_logs_beside_an_archive(data):
     )
 )
 def test_keyword_soup(pieces):
-    check_finding(logs.model_of("".join(pieces)))
+    check_report(logs.report_of("".join(pieces)))
 
 
 @given(mangled(gzip.compress("\n".join(REPLAY).encode("utf-16"), mtime=0)) | st.binary())
 def test_mangled_packing(data):
-    check_finding(logs.model_of(data))
+    check_report(logs.report_of(data))
 
 
 @given(

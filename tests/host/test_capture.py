@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.commands import refusal, report, started, triage, wait_until, write_program
 from tests.support.libraries import application, rocm
-from tests.support.logs import fault
+from tests.support.logs import fault, ids_of
+from triage.wording.notes import Note
 
 
 @pytest.fixture
@@ -40,7 +41,8 @@ def test_nothing_recorded_is_a_failure_with_the_runtimes_reason(tmp_path):
     found = report("capture", "-o", tmp_path / "new", "--", "echo", said, status=1)
 
     assert (found["recorded"], found["exit_status"]) == (False, 0)
-    assert "read-only file system" in found["notes"][0]
+    (said,) = ids_of(found["notes"][:1])[Note.CAPTURE_REPORTED]
+    assert "read-only file system" in said["text"]
 
 
 def test_a_runtime_that_cannot_capture_gets_a_warning_and_still_runs(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from tests.support.commands import environment, lacking, report, triage, write_program
 from tests.support.libraries import COMGR, HIP, application, compile_c, install, library, rocm
 from tests.support.logs import notes_of
+from triage.wording.notes import Note
 
 RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,{}", "-Wl,--enable-new-dtags,-rpath,{}"
 
@@ -154,7 +155,7 @@ def test_the_finding_the_json_and_the_text_say_the_same(archive, playback, two):
 
     assert check["status"] == "error"
     assert check["fix"] in " ".join(triage(*doctor, env=env).stdout.split())
-    assert check["fix"] in notes_of(report("run", archive, *stand_in.options, env=env))
+    assert check["fix"] in " ".join(report("run", archive, *stand_in.options, env=env)["notes"])
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,7 @@ def test_version_skew_warns_and_goes_on_unless_strict(
         "run", archive, *playback().options, env={"ROCM_PATH": two[side].parent, **env}
     )
 
-    assert (finding["fault_class"], "Version skew" in notes_of(finding)) == (
+    assert (finding["fault_class"], Note.VERSION_SKEW in notes_of(finding)) == (
         fault_class,
         has_caveat,
     )

@@ -19,6 +19,7 @@ from tests.support.logs import (
     suspects_of,
     waiting,
 )
+from triage.wording.notes import Note
 
 LONG = "_ZN2at6native" + "x" * 200
 CUT = f"{LONG[:96]}...{LONG[-21:]}"
@@ -181,9 +182,9 @@ def test_an_aten_fault_keeps_its_class_and_gains_a_caveat_until_the_original_agr
     confirmed = finding_of(replay, original=[bracket("at::native::fill(float*)")])
 
     assert alone["fault_class"] == "illegal_memory_access"
-    assert "ATen" in notes_of(alone)
+    assert Note.ATEN_KERNEL in notes_of(alone)
     assert confirmed["reproduced"] is True
-    assert "ATen" not in notes_of(confirmed)
+    assert Note.ATEN_KERNEL not in notes_of(confirmed)
 
 
 def test_a_cut_name_is_recovered_from_the_archive_by_seq(tmp_path):
@@ -204,7 +205,7 @@ def test_another_archives_launch_is_not_taken_for_the_logs(tmp_path):
     finding = finding_of([waiting(seq, "c"), fault()], archive=calls.write(tmp_path))
 
     assert named(finding) == ("c", "synchronized")
-    assert "not the launch that the log shows" in notes_of(finding)
+    assert Note.OTHER_ARCHIVE in notes_of(finding)
 
 
 def test_event_indexes_count_from_the_archives_first_id(tmp_path):

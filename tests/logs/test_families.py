@@ -12,6 +12,7 @@ from tests.support.logs import (
     notes_of,
     queue_abort,
 )
+from triage.wording.notes import Note
 
 DRIVER = "[ 12.5] amdgpu 0000:03:00.0: amdgpu: "
 FAMILIES = {
@@ -268,8 +269,10 @@ def test_runtime_ubsan_reports_are_noted_once_for_each_site_with_their_library()
     finding = finding_of([site, library, other, site, library, other, fault()])
 
     assert (finding["fault_class"], finding["kernel_name"]) == ("illegal_memory_access", None)
-    assert notes_of(finding).count("amd_cpu_agent.cpp:160 in /opt/rocm/lib/libhsa-runtime64") == 1
-    assert notes_of(finding).count("hsa.cpp:1077 in libhsa-runtime64") == 1
+    assert notes_of(finding)[Note.UBSAN_IN_ROCM] == [
+        {"where": "amd_cpu_agent.cpp:160 in /opt/rocm/lib/libhsa-runtime64.so.1"},
+        {"where": "hsa.cpp:1077 in libhsa-runtime64"},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -278,7 +281,7 @@ def test_runtime_ubsan_reports_are_noted_once_for_each_site_with_their_library()
 def test_a_ubsan_site_with_no_folder_is_the_runtimes_by_its_file_name(site, is_the_runtimes):
     finding = finding_of(f"{site}:12:3: runtime error: load of value 40961")
 
-    assert ("inside the ROCm runtime" in notes_of(finding)) == is_the_runtimes
+    assert (Note.UBSAN_IN_ROCM in notes_of(finding)) == is_the_runtimes
 
 
 def test_a_root_info_table_lists_the_processes():

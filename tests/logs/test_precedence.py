@@ -18,7 +18,10 @@ from tests.support.logs import (
     summary,
     verdict_of,
 )
+from triage.wording.notes import Note
 
+MAF = ("MAF", "illegal_memory_access")
+MISMATCH = "[HRR] Version mismatch: file=3 reader=4"
 RAS = "amdgpu: uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"
 RESET = "HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang"
 COLLECTIVE = "[rank1]: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)"
@@ -81,7 +84,7 @@ def test_a_crash_in_teardown_leaves_the_pass_with_a_caveat():
     finding = finding_of([summary(), "[triage] replay killed by signal 11"])
 
     assert finding["outcome"] == "PASS"
-    assert "did not exit cleanly" in notes_of(finding)
+    assert Note.UNCLEAN_EXIT_AFTER_PASS in notes_of(finding)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -156,3 +159,52 @@ def test_a_replay_that_spun_on_a_gap_in_the_archive_is_no_hang(tmp_path):
     finding = finding_of([TIMED_OUT], archive=calls.write(tmp_path))
 
     assert verdict_of(finding) == ("ABORT", "archive_damaged", None, None)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pass_in_the_same_log_does_not_hide_a_fault(order):
+    finding = finding_of([summary(), fault()][::order])
+
+    assert verdict_of(finding) == (*MAF, None, ADDRESS)
+    assert finding["d2h_pass"] is None
+    assert Note.ANOTHER_RUN_PASSED in notes_of(finding)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_clean_replay_beside_a_faulting_capture_is_not_reproduced(order):
+    finding = finding_of(*[[fault()], [summary()]][::order])
+
+    assert (finding["outcome"], finding["reproduced"]) == ("MAF", False)
+    assert "not reproduced" in finding["summary"]
+
+
+def test_two_faulting_runs_keep_their_own_address_and_kernel():
+    finding = finding_of(
+        [fault("0x1000"), ABORTED, bracket("second", "0x9000"), fault("0x9000"), ABORTED]
+    )
+
+    assert verdict_of(finding) == (*MAF, None, "0x1000")
+    assert [verdict_of(f)[2:] for f in finding["failures"]] == [
+        (None, "0x1000"),
+        ("second", "0x9000"),
+    ]
+
+
+def test_three_ranks_are_three_failures_even_at_one_address():
+    finding = finding_of([fault("(nil)", node) for node in (2, 3, 4)])
+
+    assert [failure["gpu_node"] for failure in finding["failures"]] == ["2", "3", "4"]
+
+
+def test_a_clean_rerun_outranks_an_earlier_version_mismatch():
+    finding = finding_of([MISMATCH, summary()])
+
+    assert verdict_of(finding)[:2] == ("PASS", "replay_pass")
+    assert [failure["fault_class"] for failure in finding["failures"]] == ["version_mismatch"]
+
+
+def test_a_mismatched_info_reader_is_only_a_note_beside_a_fault():
+    finding = finding_of([fault()], info=MISMATCH)
+
+    assert finding["outcome"] == "MAF"
+    assert Note.INFO_READER_FAILED in notes_of(finding)

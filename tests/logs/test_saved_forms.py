@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 import textwrap
@@ -9,22 +10,25 @@ import textwrap
 import pytest
 import zstandard
 
+from tests.support.commands import report
 from tests.support.logs import (
     ADDRESS,
-    as_log,
     bracket,
     fault,
     finding_of,
     finished,
     heartbeat,
+    info_text,
     notes_of,
     queue_abort,
     suspects_of,
     verdict_of,
     waiting,
 )
-from triage.logs.decoding import BLOCK_SIZE
 from triage.logs.patterns import PATTERNS
+from triage.logs.scanner import scan
+from triage.logs.unpacking import BLOCK_SIZE
+from triage.wording.notes import Note
 
 KERNEL = "void ns::k<int>(int*)"
 READ_ONLY = fault(reason="Write access to a read-only page")
@@ -49,6 +53,11 @@ FORMS = {
     "utf-16 big-endian": b"\xfe\xff" + TEXT.encode("utf-16-be"),
     "utf-16 with no mark": TEXT.encode("utf-16-le"),
     "utf-16 appended to utf-8": b"plain line\n" * 500 + TEXT.encode("utf-16-le"),
+    "utf-16 with no-break spaces": TEXT.replace(" ", "\u00a0").encode("utf-16"),
+    "utf-16 big-endian with no-break spaces": TEXT.replace(" ", "\u00a0").encode("utf-16-be"),
+    "utf-16 json": json.dumps({"output": TEXT}).encode("utf-16"),
+    "utf-16 in colour": TEXT.replace("GPU", "\x1b[1mGPU\x1b[0m").encode("utf-16"),
+    "utf-16 that starts with the report": TEXT.partition("\n")[2].encode("utf-16"),
     "utf-32": TEXT.encode("utf-32"),
     "invalid bytes": b"\xff\xc3(\x80\n" + TEXT.encode().replace(b"step", b"\xe9tape"),
     "no-break spaces": TEXT.replace(" ", "\u00a0").encode(),
@@ -131,7 +140,7 @@ def test_a_cut_off_gzip_gives_what_it_holds_and_says_so():
     finding = finding_of(gzip.compress((TEXT + noise).encode())[:-2000])
 
     assert verdict_of(finding) == VERDICT
-    assert "read only in part" in notes_of(finding)
+    assert Note.LOG_READ_IN_PART in notes_of(finding)
 
 
 @pytest.mark.parametrize("shift", range(0, 400, 37))
@@ -176,14 +185,42 @@ def test_a_graph_launch_long_before_the_end_of_a_trace_still_shields_the_launch(
 def test_a_line_of_nothing_but_keywords_gives_bounded_output():
     keywords = " ".join(keyword for pattern in PATTERNS for keyword in pattern.all_keywords)
 
-    log = as_log(keywords * 300 + "\n" + fault())
+    log = scan(io.BytesIO(f"{keywords * 300}\n{fault()}".encode()), "app.log")
 
-    assert all(len(seen.evidence.text) < 500 for seen in log.observations)
-    assert log.observations[-1].values["address"] == ADDRESS
+    observations = [seen for run in log.runs for seen in run.observations]
+    assert all(len(seen.evidence.text) < 500 for seen in observations)
+    assert observations[-1].address == int(ADDRESS, 16)
 
 
 def test_a_flood_of_different_messages_is_cut_and_says_so():
     finding = finding_of([fault(number << 12) for number in range(1, 1200)])
 
     assert len(finding["failures"]) + finding["omitted"]["failures"] == 1000
-    assert "left out" in notes_of(finding)
+    assert Note.MESSAGES_LEFT_OUT in notes_of(finding)
+
+
+@pytest.mark.parametrize(
+    "data", [fault().encode("utf-16"), gzip.compress(fault().encode(), mtime=0)]
+)
+def test_an_encoded_log_on_a_pipe_is_read(data):
+    assert report("analyze", "--log", "-", input=data)["outcome"] == "MAF"
+
+
+@pytest.mark.parametrize("prefix", ["[data] ", "2026-01-02T03:04:05.678Z "])
+def test_a_prefix_hides_neither_the_failing_call_nor_the_totals(prefix):
+    def prefixed(text):
+        return [prefix + line for line in text.splitlines()]
+
+    log = prefixed(f"{finished(2, 'a')}\n[HRR] Event 12: hipMemcpy\n{fault()}")
+    finding = finding_of(log, info=prefixed(info_text("a", "b")))
+
+    assert (finding["failing_call_index"], finding["failing_api"]) == (12, "hipMemcpy")
+    assert (finding["archive_events"], finding["archive_kernel_names"]) == (40, ["a", "b"])
+
+
+def test_bad_bytes_and_absurd_counts_still_give_a_finding():
+    info = info_text("k").encode().replace(b"40", b"9" * 5000) + b"\xff\xfe"
+
+    finding = finding_of([fault()], info=info)
+
+    assert (finding["outcome"], finding["archive_events"]) == ("MAF", None)

@@ -17,7 +17,7 @@ def test_every_case_gets_its_expected_verdict(collection):
         logs, infos = (
             [str(folder / case[key])] if case.get(key) else [] for key in ("log", "info")
         )
-        return verdict_of(validated("finding", to_json(analyze(logs, infos))))
+        return verdict_of(validated("finding", json.loads(to_json(analyze(logs, infos).finding))))
 
     assert len(cases) > 20
     assert [found(case) for case in cases] == [verdict_of(case) for case in cases]

@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 
+import pytest
+
 import playback_wrapper
 import triage
 from tests.support.commands import ROOT, report, validated
+from triage.workflows.batch.folder import BatchFolder
 from triage.workflows.batch.inputs import Input
-from triage.workflows.batch.store import Store
 
 STORED = ROOT / "fixtures/stored"
 
@@ -39,7 +41,7 @@ def test_a_stored_batch_folder_is_resumed(tmp_path):
     os.utime(log, ns=(0, 0))
     # A record is named for its input's path, which is another one here.
     out = shutil.copytree(STORED / "batch", tmp_path / "out")
-    name = os.path.basename(Store(out, False, "").finding_name(Input(log, is_archive=False)))
+    name = os.path.basename(BatchFolder(out, False, "").finding_name(Input(log, is_archive=False)))
     (out / "done" / record.name).rename(out / "done" / name)
 
     found = report("batch", log, "-o", out)
@@ -51,3 +53,22 @@ def test_a_stored_minimized_archive_opens_whole():
     (process,) = report("info", STORED / "minimized.hrr")["processes"]
 
     assert (process["kernels"], process["warnings"]) == ([{"name": "gather", "launches": 1}], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "ending", "attribution"),
+    [
+        ("replay-long-name.log", "FunctorIfEEEEvPf", "synchronized"),
+        ("replay-sole-kernel.log", "only", "sole_kernel"),
+        ("replay-graph.log", "", None),
+    ],
+)
+def test_a_stored_replay_log_keeps_what_its_archive_showed(name, ending, attribution):
+    finding = report("analyze", STORED / name)
+
+    kernel = finding["kernel_name"] or ""
+    assert (finding["attribution"], kernel.endswith(ending), "..." in kernel) == (
+        attribution,
+        True,
+        False,
+    )

@@ -14,6 +14,7 @@ from tests.support.logs import (
     suspects_of,
     waiting,
 )
+from triage.wording.notes import Note
 
 TABLE, OTHER, LIVE = 0x7F20_0000_0000, 0x7F50_0000_0000, 0x7E00_0000_0000
 
@@ -150,7 +151,7 @@ def test_a_live_address_is_never_looked_up_as_a_recorded_one(calls, tmp_path, pa
     ],
 )
 def test_a_fault_after_a_nulled_pointer_may_be_the_replays_doing(line):
-    assert "replay's own doing" in notes_of(
+    assert Note.FAULT_AFTER_NULLED_POINTER in notes_of(
         finding_of([line, waiting(2, "gather"), fault("(nil)")])
     )
 
@@ -158,7 +159,7 @@ def test_a_fault_after_a_nulled_pointer_may_be_the_replays_doing(line):
 def test_a_recorded_null_is_not_playbacks_doing():
     log = [pair(0, "(nil) (MISSING!)"), waiting(2, "gather"), fault("(nil)")]
 
-    assert "own doing" not in notes_of(finding_of(log))
+    assert Note.FAULT_AFTER_NULLED_POINTER not in notes_of(finding_of(log))
 
 
 @pytest.mark.parametrize(

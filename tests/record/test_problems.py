@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.builder import MIB, Builder, holding
-from tests.support.logs import finding_of
+from tests.support.logs import finding_of, notes_of
+from triage.wording.problems import BlindSpot
 
 A, B, EVENT = 0xA0, 0xB0, 0xE7
 
@@ -109,7 +110,7 @@ def test_regions_on_another_clock_are_not_used(calls, tmp_path):
     finding = finding_of(archive=calls.write(tmp_path))
 
     assert finding["problems"] == []
-    assert "clock" in finding["blind_spots"][0]
+    assert BlindSpot.OTHER_CLOCK in notes_of(finding)
 
 
 def test_missing_files_are_errors_only_when_replay_needs_them(calls, problems):
@@ -135,4 +136,4 @@ def test_a_freed_pointer_in_a_struct_is_only_a_warning(calls, problems):
 
 
 def test_the_finding_says_that_it_cannot_see_tensors(calls, tmp_path):
-    assert "no region streams" in finding_of(archive=calls.write(tmp_path))["blind_spots"][0]
+    assert BlindSpot.NO_REGIONS in notes_of(finding_of(archive=calls.write(tmp_path)))

@@ -25,6 +25,7 @@ from tests.support.commands import (
     write_program,
 )
 from tests.support.logs import fault, notes_of, suspects_of, verdict_of
+from triage.wording.notes import Note
 
 OVERRUN = {"kernel": "gather", "argument": 1, "offset": 4 * MIB}
 MAF = "illegal_memory_access"
@@ -167,7 +168,7 @@ def test_a_signal_ends_the_whole_tree(archive, playback, stop):
         finding = validated("finding", json.loads(output))
         assert all(map(is_gone, pids))
         assert (finding["outcome"], finding["kernel_name"]) == ("UNKNOWN", None)
-        assert f"interrupted by {stop.name}" in notes_of(finding)
+        assert notes_of(finding)[Note.INTERRUPTED] == [{"signal": stop.name}]
 
 
 @pytest.mark.parametrize("generation", "AC")
@@ -283,7 +284,7 @@ def test_a_flooded_log_keeps_its_start_and_its_end(tmp_path):
 
     assert log.path.stat().st_size < 10 * MIB
     assert finding["fault_class"] == "replay_crashed"
-    assert "flooded" in notes_of(finding)
+    assert Note.LOG_FLOODED in notes_of(finding)
 
 
 def test_a_fault_in_a_graph_is_placed_long_after_its_capture(tmp_path, playback):

@@ -18,6 +18,7 @@ from tests.support.commands import (
 )
 from tests.support.hosts import GIB, lay_out, over_sysfs, smi_host, sysfs
 from tests.support.logs import notes_of
+from triage.wording.notes import Note
 
 MI300 = 90402
 THREE = sysfs((0x65, 150, MI300), (0x05, None, MI300), (0x26, 10, MI300))
@@ -151,7 +152,7 @@ def test_a_hanging_rocm_smi_is_stopped_and_sysfs_serves(tmp_path, monkeypatch):
         {"PATH": str(tmp_path), "ROCM_PATH": "/none"}, lay_out(THREE, tmp_path)
     )
 
-    assert (len(host.allowed), "did not answer" in host.notes[0]) == (3, True)
+    assert (len(host.allowed), "did not answer" in host.tool_failures[0]) == (3, True)
     assert is_gone((tmp_path / "pid").read_text())
 
 
@@ -167,7 +168,7 @@ def test_an_index_that_cannot_be_mapped_is_said_to_be_a_guess(archive, playback,
     finding = report("run", archive, *playback().options, env=env)
 
     assert finding["replay"]["visible_devices"] == "1"
-    assert "SMI index stands in" in notes_of(finding)
+    assert Note.GPU_NUMBERING_GUESSED in notes_of(finding)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from tests.support.builder import MIB, Builder
 from tests.support.commands import ROOT, path_with, refusal, report
 from tests.support.hosts import GIB, smi_host
 from tests.support.logs import notes_of, suspects_of
+from triage.wording.notes import Note
+from triage.wording.reasons import WhyNoReplay
 
 GFX942_CODE = (ROOT / "fixtures/kernels-gfx942.hsaco").read_bytes()
 
@@ -123,7 +125,9 @@ def test_another_architecture_alone_is_a_caveat_unless_strict(run, strict, fault
     finding, _ = run((100, "gfx950"), HRR_STRICT_ARCH=strict)
 
     assert finding["fault_class"] == fault_class
-    assert "capture ran on gfx942" in finding["summary"] + notes_of(finding)
+    assert (Note.OTHER_ARCHITECTURE in notes_of(finding)) == (not strict)
+    reason = WhyNoReplay.OTHER_ARCHITECTURE(captured="gfx942", present=["gfx950"])
+    assert str(reason) in " ".join([finding["summary"], *finding["notes"]])
 
 
 @pytest.mark.parametrize(("device", "exposed"), [(0, "2"), (1, "2,1"), (2, "2,1,0")])
@@ -157,7 +161,9 @@ def test_a_peak_beyond_free_memory_is_an_obstacle_unless_skipped(
     finding, count = run((30, "gfx942"), HRR_SKIP_COMPAT=skip)
 
     assert (finding["fault_class"], count) == (fault_class, replays)
-    assert "peak is 40 GiB, and 30 GiB is free" in finding["summary"] + notes_of(finding)
+    assert (Note.CHECK_OVERRIDDEN in notes_of(finding)) == bool(skip)
+    reason = WhyNoReplay.TOO_LITTLE_MEMORY(peak=40 * GIB, free=30 * GIB)
+    assert str(reason) in " ".join([finding["summary"], *finding["notes"]])
 
 
 def test_a_results_folder_inside_the_capture_is_refused(archive, tmp_path):

@@ -4,7 +4,9 @@ import pytest
 
 from tests.support.builder import MIB, Builder
 from tests.support.commands import refusal, report, write_program
-from tests.support.logs import bracket, fault, notes_of, suspects_of
+from tests.support.logs import ABORTED, bracket, fault, finding_of, notes_of, suspects_of
+from triage.wording.notes import Note
+from triage.wording.reasons import WhyChosen
 
 
 @pytest.fixture
@@ -22,6 +24,12 @@ def rank(tmp_path):
     return write
 
 
+def either(folder, one, other):
+    """The options for a playback that is `one` for pid-1, and `other` for every other process."""
+    script = f'case "$*" in *pid-1) exec {one.path} "$@";; esac; exec {other.path} "$@"'
+    return "--replay", "--playback", write_program(folder / "either", script)
+
+
 def chosen(finding):
     return [row["process"] for row in finding["processes"] if row["chosen"]]
 
@@ -32,7 +40,8 @@ def test_a_crash_manifest_beats_a_missing_trailer(rank):
     finding = report("run", rank(11, "crash"))
 
     assert (finding["process"], len(finding["processes"])) == ("pid-11", 3)
-    assert "crash handler" in notes_of(finding)
+    (chosen_note,) = notes_of(finding)[Note.PROCESS_CHOSEN]
+    assert chosen_note["reason"].startswith(str(WhyChosen.CRASHED()))
 
 
 def test_unfinished_work_beats_a_missing_trailer_alone(rank):
@@ -99,12 +108,9 @@ def test_one_kernel_in_each_process_is_no_sole_kernel(tmp_path):
 def test_processes_that_fail_in_different_kernels_name_none(rank, playback, tmp_path):
     rank(1, "crash")
     root = rank(2, "crash")
-    one, two = (playback(f"p{n}", action="fault", kernel=f"kernel_{n}").path for n in (1, 2))
-    either = write_program(
-        tmp_path / "either", f'case "$*" in *pid-1) exec {one} "$@";; esac; exec {two} "$@"'
-    )
+    one, two = (playback(f"p{n}", action="fault", kernel=f"kernel_{n}") for n in (1, 2))
 
-    finding = report("run", root, "--replay", "--playback", either)
+    finding = report("run", root, *either(tmp_path, one, two))
 
     assert (finding["kernel_name"], finding["signature_is_weak"]) == (None, True)
     assert (
@@ -112,3 +118,57 @@ def test_processes_that_fail_in_different_kernels_name_none(rank, playback, tmp_
         == suspects_of(finding)
         == ["kernel_1", "kernel_2"]
     )
+
+
+def test_a_programs_log_has_each_tied_process_triaged(rank):
+    rank(1, "crash")
+
+    finding = finding_of([fault()], archive=rank(2, "crash"))
+
+    assert notes_of(finding)[Note.EACH_PROCESS_TRIAGED] == [{"tied": "pid-1 and pid-2"}]
+    assert [row["fault_class"] for row in finding["processes"]] == ["illegal_memory_access"] * 2
+    assert suspects_of(finding) == ["kernel_1", "kernel_2"]
+
+
+def test_a_replays_log_is_of_one_tied_process_and_the_finding_says_so(rank):
+    rank(1, "crash")
+
+    finding = finding_of([fault(), ABORTED], archive=rank(2, "crash"))
+
+    assert Note.EACH_PROCESS_TRIAGED not in notes_of(finding)
+    assert notes_of(finding)[Note.SOME_PROCESSES_TRIAGED][0]["triaged"] == "pid-1"
+
+
+def test_a_withdrawn_kernel_takes_its_notes_along_and_leaves_the_repeats(playback, tmp_path):
+    aten = "_ZN2at6native4fillEPf"
+    for pid, kernel in ((1, aten), (2, "other")):
+        calls = Builder(pid=pid)
+        calls.launch(kernel, calls.malloc())
+        calls.write(tmp_path / "root")
+    one = playback("one", action="fault", kernel=aten, every=2)
+    options = either(tmp_path, one, playback("two", action="fault", kernel="other"))
+
+    finding = report("run", tmp_path / "root", *options, "--repeat", 2)
+
+    assert (finding["kernel_name"], finding["repeat"]["flaky"]) == (None, True)
+    assert "flaky: 1 of 2 replays" in finding["summary"]
+    assert Note.PROCESSES_DISAGREE in notes_of(finding)
+    assert Note.ATEN_KERNEL not in notes_of(finding)
+
+
+def test_one_processs_pass_does_not_speak_for_another_that_could_not_finish(
+    rank, playback, tmp_path
+):
+    rank(1, "crash")
+    options = either(tmp_path, playback("one"), playback("two", memory=1))
+
+    assert report("run", rank(2, "crash"), *options)["fault_class"] == "replay_oom"
+
+
+def test_a_named_process_is_listed_first_and_the_likeliest_next(rank):
+    rank(1, "clean", finished=True)
+    rank(2, "clean", finished=True)
+
+    finding = report("run", rank(3, "crash"), "--process", 2)
+
+    assert [row["process"] for row in finding["processes"]] == ["pid-2", "pid-3", "pid-1"]

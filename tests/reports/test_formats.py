@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from tests.support.builder import MIB, Builder
 from tests.support.commands import COMMAND, ROOT, report, triage
 from tests.support.logs import bracket, fault, summary
-from triage.model.commands import command_line
+from triage.wording import command_line
 
 SAMPLE = (
     "run",

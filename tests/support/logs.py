@@ -1,14 +1,18 @@
 """Log lines in the runtime's and playback's formats, and findings from them."""
 
-import io
+import contextlib
+import json
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+from string import Formatter
 
 from tests.support.commands import validated
-from triage.analysis.finding.case import Case
-from triage.archive.process import ProcessArchive
-from triage.logs.scanner import scan
-from triage.model.serialization import to_json
-from triage.workflows.conclude import conclude, damage_in
-from triage.workflows.reading import read_capture
+from triage.reports.json import render_json
+from triage.wording.notes import Note
+from triage.wording.problems import BlindSpot
+from triage.workflows.analyze import analyze
 
 ADDRESS = "0x7f3000200000"
 ABORTED = "[triage] replay killed by signal 6"
@@ -102,28 +106,31 @@ def info_text(*kernels, apis=("hipModuleLaunchKernel",), complete="NO (no shutdo
     )
 
 
-def as_log(content, name="test.log"):
-    if not isinstance(content, str | bytes):
-        content = "\n".join(content) + "\n"
-    return scan(io.BytesIO(content if isinstance(content, bytes) else content.encode()), name)
+def as_bytes(log):
+    """A log is text, bytes or a list of lines."""
+    text = log if isinstance(log, str | bytes) else "\n".join(log) + "\n"
+    return text if isinstance(text, bytes) else text.encode()
 
 
-def model_of(*logs, info=None, original=None, archive=None):
-    """Each log is text, bytes or a list of lines."""
-    case = Case(
-        logs=[as_log(log, f"{number}.log") for number, log in enumerate(logs)],
-        info_logs=[as_log(info, "info.txt")] if info else [],
-        original_logs=[as_log(original, "app.log")] if original else [],
-    )
-    process = ProcessArchive(archive) if archive else None
-    if process:
-        case.capture = read_capture(process)
-        case.obstacles = damage_in(case.capture)
-    return conclude(case, process)
+def report_of(*logs, info=None, original=None, archive=None):
+    """What `analyze` makes of logs, in this process."""
+
+    def saved(files):
+        for name, log in files.items():
+            Path(name).write_bytes(as_bytes(log))
+        return list(files)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return analyze(
+            saved({f"{number}.log": log for number, log in enumerate(logs)}),
+            saved({"info.txt": info} if info else {}),
+            saved({"app.log": original} if original else {}),
+            archive,
+        )
 
 
 def finding_of(*logs, **others):
-    return validated("finding", to_json(model_of(*logs, **others)))
+    return validated("finding", json.loads(render_json(report_of(*logs, **others).finding)))
 
 
 def verdict_of(finding):
@@ -131,7 +138,26 @@ def verdict_of(finding):
 
 
 def notes_of(finding):
-    return "\n".join(finding["notes"])
+    """The ids of a finding's notes and blind spots, each with the values in its sentence."""
+    return ids_of([*finding["notes"], *finding["blind_spots"]])
+
+
+def ids_of(sentences):
+    found = {}
+    for sentence in sentences:
+        matches = ((member, _shape(member).fullmatch(sentence)) for member in (*Note, *BlindSpot))
+        # A sentence that only passes on another program's words fits anything, so it comes last.
+        fits = [(member, match.groupdict()) for member, match in matches if match]
+        member, values = min(fits, key=lambda fit: len("".join(fit[1].values())))
+        found.setdefault(member, []).append(values)
+    return found
+
+
+@cache
+def _shape(template):
+    parts = Formatter().parse(template.value)
+    pieces = (re.escape(text) + (f"(?P<{name}>.*)" if name else "") for text, name, _, _ in parts)
+    return re.compile("".join(pieces), re.DOTALL)
 
 
 def suspects_of(finding):

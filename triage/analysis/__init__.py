@@ -1,1 +1,1 @@
-"""Pure functions from observations and operations to conclusions. No files, no processes."""
+"""From runs and operations to a diagnosis. It opens no file, and writes no sentence of its own."""

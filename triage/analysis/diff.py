@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
-from triage.analysis.kernel_names import short_name
-from triage.analysis.queries import is_query
-from triage.model.capture import Event
+from triage.hip.calls import DEVICE_TO_HOST
+from triage.hip.kernel_names import short_name
+from triage.hip.queries import is_query
+from triage.model.archive import Event
 from triage.model.results import Difference, DifferenceKind
-from triage.model.wording import clipped
+from triage.wording import clipped
 
-_DEVICE_TO_HOST = 2
 _USER_ADDRESSES = range(1 << 44, 1 << 47)
 _LARGEST_COMPARED_STRUCT = 64
 """Bigger ones have unused slots, which hold whatever was on the stack."""
@@ -30,7 +30,7 @@ class Comparison:
 
 
 def counts_in_a_diff(api: str) -> bool:
-    """Ranks differ in their device, and builds in what the compiler registers."""
+    """Whether a call is compared. Ranks differ in device, and builds in what they register."""
     return not (is_query(api) or api.startswith("__hip") or api == "hipSetDevice")
 
 
@@ -70,7 +70,7 @@ def _differ(a: Event, b: Event, same_data: SameData, result: Comparison) -> Diff
         blob_a, blob_b = a.fields.get(name), b.fields.get(name)
         if not (isinstance(blob_a, str) and isinstance(blob_b, str)) or blob_a == blob_b:
             continue
-        if name == "d2h_hash" or a.fields.get("kind") == _DEVICE_TO_HOST or "DtoH" in a.api:
+        if name == "d2h_hash" or a.fields.get("kind") == DEVICE_TO_HOST or "DtoH" in a.api:
             is_same = same_data(blob_a, blob_b)
             if is_same is False:
                 return Difference(
@@ -84,7 +84,7 @@ def _differ(a: Event, b: Event, same_data: SameData, result: Comparison) -> Diff
 
 
 def _essentials(event: Event) -> dict[str, object]:
-    """Quantities only: the decoder gives addresses, handles and raw bytes as strings."""
+    """Pick the quantities: the decoder gives addresses, handles and raw bytes as strings."""
     fields: dict[str, Any] = event.fields
     essentials: dict[str, object] = {
         name: value

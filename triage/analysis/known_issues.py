@@ -1,18 +1,18 @@
 """Labels failures that someone has seen before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from triage.analysis.architectures import processor
-from triage.analysis.kernel_names import demangled, short_name
+from msgspec import Struct
+
+from triage.hip.kernel_names import demangled, short_name
+from triage.hip.targets import processor
 from triage.model.finding import KnownIssue
-from triage.model.results import BatchEntry
+from triage.model.verdicts import FaultClass
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """Every condition that is given has to hold."""
+class Rule(Struct, frozen=True):
+    """A known issue, and the conditions on a failure. Every one that is given has to hold."""
 
     issue: KnownIssue
     signature: str | None = None
@@ -20,22 +20,22 @@ class Rule:
     kernel: str | None = None
     architecture: str | None = None
 
-    def matches(self, entry: BatchEntry) -> bool:
-        name, architecture = entry.kernel_name, entry.architecture
-        spellings = (name, demangled(name), short_name(name)) if name and self.kernel else ()
-        return (
-            entry.fault_class.is_failure
-            and self.signature in (None, entry.signature)
-            and self.fault_class in (None, entry.fault_class)
-            and _fits(self.kernel, spellings)
-            and _fits(
-                self.architecture, (architecture, processor(architecture)) if architecture else ()
-            )
-        )
 
-
-def label(entry: BatchEntry, rules: Sequence[Rule]) -> KnownIssue | None:
-    return next((rule.issue for rule in rules if rule.matches(entry)), None)
+def label(
+    rules: Sequence[Rule],
+    fault_class: FaultClass,
+    signature: str | None,
+    kernel: str | None,
+    architecture: str | None,
+) -> KnownIssue | None:
+    """Find the first known issue that a failure matches."""
+    names = (kernel, demangled(kernel), short_name(kernel)) if kernel and rules else ()
+    targets = (architecture, processor(architecture)) if architecture else ()
+    for rule in rules if fault_class.is_failure else ():
+        is_alike = rule.signature in (None, signature) and rule.fault_class in (None, fault_class)
+        if is_alike and _fits(rule.kernel, names) and _fits(rule.architecture, targets):
+            return rule.issue
+    return None
 
 
 def _fits(pattern: str | None, values: Sequence[str]) -> bool:

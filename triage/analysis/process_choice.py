@@ -1,93 +1,74 @@
 """Which process of a capture failed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from msgspec import Struct
 
-from triage.analysis.finding import unfinished
-from triage.analysis.finding.attribution import reported_kernel
-from triage.analysis.kernel_names import find_spelling, short_name
-from triage.analysis.record.activity import Activity
-from triage.analysis.record.flight import launches_of
-from triage.analysis.verdict.decide import Verdict
+from triage.analysis.attribution.runtime import reported_kernel
+from triage.analysis.state.flight import launches_of
+from triage.analysis.state.location import locate_recorded
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.verdict.precedence import Inputs
+from triage.hip.kernel_names import find_spelling, short_name
 from triage.model.addresses import RecordedAddress
-from triage.model.capture import Census, Manifest
-from triage.model.finding import ProcessRow
-from triage.model.memory import FaultLocation
-from triage.model.wording import counted
-
-Weighed = tuple[tuple[int, ...], ProcessRow]
+from triage.model.archive import ProcessSummary
+from triage.wording.reasons import WhyChosen
+from triage.wording.statement import Statement
 
 
-@dataclass(frozen=True, slots=True)
-class Clue:
+class Clue(Struct, frozen=True):
     """What a log or the user says about the process that is meant."""
 
     address: RecordedAddress | None = None
     kernel: str | None = None
 
 
-def clue_from(original: Verdict, logs: Verdict) -> Clue:
-    incident = original.incident or logs.incident
-    address = (
-        None if original.incident is None or original.run.is_replay else original.incident.address
-    )
+class Candidate(Struct, frozen=True):
+    """What is kept of each process of a capture."""
+
+    summary: ProcessSummary
+    weight: tuple[int, ...]
+    """The greater, the likelier that it failed."""
+    reason: Statement
+    launches: int
+    in_flight: int
+    last_in_flight: str | None
+    first_kernels: tuple[str | None, ...]
+    """Two are enough to show that the capture as a whole has no sole kernel."""
+    is_chosen: bool = False
+
+
+def clue_from(inputs: Inputs) -> Clue:
+    original, incident = inputs.original.incident, inputs.original.incident or inputs.log.incident
+    address = original.address if original and not original.run.is_replay else None
     return Clue(
         None if address is None else RecordedAddress(address),
         reported_kernel(incident) if incident else None,
     )
 
 
-def weigh(
-    name: str,
-    manifest: Manifest | None,
-    census: Census,
-    activity: Activity,
-    location: FaultLocation | None = None,
-    kernel: str | None = None,
-) -> Weighed:
-    """A missing trailer counts for nothing: healthy workers are killed at shutdown.
-
-    `location` is where the clue's address falls in this process, and `kernel` is the clue's.
-    """
-    work = [item for item in unfinished.at_end_of_capture(activity) if launches_of(item)]
-    crashed = manifest is not None and manifest.complete is False
-    holds_address = location is not None and location.allocation is not None
-    points_there = holds_address and location is not None and bool(location.arguments)
-    ran_kernel = kernel is not None and find_spelling(kernel, activity.kernel_names) is not None
-    reasons = [
-        "it launched the kernel that the log names" * ran_kernel,
-        "the address is in or beside its memory" * holds_address,
-        "its crash handler wrote the manifest" * crashed,
-        f"{counted(len(work), 'launch')} had not been waited for" * bool(work),
-    ]
-    ending = "exited normally" if census.complete else "left no trailer, as killed workers do"
-    row = ProcessRow(
-        process=name,
-        format_version=census.format_version,
-        complete=census.complete,
-        torn=census.torn,
-        events=census.events,
-        launches=activity.launches,
-        in_flight=len(work),
-        chosen=False,
-        reason=", and ".join(filter(None, reasons)) or f"no sign of failure: it {ending}",
-        last_in_flight=short_name(launches_of(work[-1])[-1].name) if work else None,
-        some_kernels=tuple(activity.kernels)[:2],
+def weigh(state: ProcessState, clue: Clue) -> Candidate:
+    """Weigh a process by its end. A missing trailer alone is nothing: workers get killed."""
+    summary, work = state.summary, [item for item in state.list_in_flight() if launches_of(item)]
+    location = None if clue.address is None else locate_recorded(clue.address, state)
+    holds_address = location is not None and location.fit is not None
+    points_there = holds_address and location is not None and bool(location.uses)
+    ran_kernel = bool(clue.kernel and find_spelling(clue.kernel, state.kernel_names))
+    crashed = summary.manifest is not None and summary.manifest.complete is False
+    exited = summary.counts.complete
+    possible_signs = (
+        (ran_kernel, WhyChosen.RAN_KERNEL()),
+        (holds_address, WhyChosen.HOLDS_ADDRESS()),
+        (crashed, WhyChosen.CRASHED()),
+        (bool(work), WhyChosen.UNFINISHED_WORK(count=len(work))),
     )
-    unfinished_work = bool(work) + (bool(work) and not census.complete)
-    return (
-        ran_kernel,
-        points_there,
-        crashed,
-        holds_address,
-        unfinished_work,
-        activity.launches > 0,
-    ), row
-
-
-def mark_likeliest(weighed: Sequence[Weighed]) -> list[ProcessRow]:
-    """All rows, with the equally likeliest first and marked as chosen."""
-    best = max(weight for weight, _ in weighed)
-    for weight, row in weighed:
-        row.chosen = weight == best
-    return sorted((row for _, row in weighed), key=lambda row: not row.chosen)
+    signs = [sign for is_there, sign in possible_signs if is_there]
+    ending = WhyChosen.EXITED() if exited else WhyChosen.KILLED()
+    unfinished = (bool(work), bool(work) and not exited)
+    return Candidate(
+        summary,
+        (ran_kernel, points_there, crashed, holds_address, *unfinished, state.launches > 0),
+        WhyChosen.SIGNS(signs=signs) if signs else ending,
+        state.launches,
+        len(work),
+        short_name(launches_of(work[-1])[-1].name) if work else None,
+        tuple(state.kernels)[:2],
+    )

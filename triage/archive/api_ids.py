@@ -1,12 +1,14 @@
 """Chooses the id table that the records fit, since ids have moved without a version change."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from triage.archive import tables
 from triage.archive.framing import ID_COUNT
 from triage.archive.launches import LAUNCH_APIS, has_launch_format, is_whole_launch
-from triage.model.wording import listed
+from triage.wording.notes import Note
+from triage.wording.statement import Statement
 
 FIRST_STABLE_VERSION = 5
 _STABLE_IDS = 543
@@ -18,18 +20,17 @@ Samples = Mapping[tuple[int, int], bytes | None]
 Table = Sequence[str | None]
 
 
-@dataclass(frozen=True, slots=True)
-class ApiIds:
+class ApiIds(Struct, frozen=True):
     tables: tuple[str, ...]
     names: tuple[str | None, ...]
     """By id. None where the tables that fit disagree, so that nothing is decoded on a guess."""
-    warnings: tuple[str, ...]
+    warnings: tuple[Statement, ...]
 
     def name(self, api_id: int) -> str:
         return (self.names[api_id] if api_id < len(self.names) else None) or f"unknown_{api_id}"
 
     def select(self, is_wanted: Callable[[str], bool]) -> list[bool]:
-        """For each possible id, whether it is wanted. Those far past any table share one answer."""
+        """Say of each possible id whether it is wanted. Those past any table share an answer."""
         named = [is_wanted(self.name(api_id)) for api_id in range(2 * _MAX_NEW_IDS)]
         return named + [is_wanted("unknown_")] * (ID_COUNT - len(named))
 
@@ -48,25 +49,14 @@ def choose_ids(version: int, samples: Samples) -> ApiIds:
     misfits = sorted({api_id for (api_id, _), fit in fits[winners[0]].items() if fit < 0})
     warnings = []
     if version > tables.newest_version():
-        warnings.append(
-            f"Format version {version} is newer than the newest known, {tables.newest_version()}. "
-            "It was read as far as API ids are stable."
-        )
+        warnings.append(Note.NEWER_FORMAT(version=version, newest=tables.newest_version()))
     if misfits and best <= 0 and version < FIRST_STABLE_VERSION:
-        warnings.append("The records fit no known table of API ids, so none was decoded.")
-        return ApiIds((), (), tuple(warnings))
+        return ApiIds((), (), (*warnings, Note.NO_ID_TABLE()))
     if misfits:
-        warnings.append(
-            f"Records with API id {listed([str(api_id) for api_id in misfits])} have a size or id "
-            f"that table {winners[0]} does not know. The archive may come from another branch."
-        )
+        warnings.append(Note.UNKNOWN_IDS(ids=misfits, table=winners[0]))
     seen = sorted({api_id for api_id, _ in samples if api_id < len(names)})
-    disputed = [str(api_id) for api_id in seen if names[api_id] is None and len(winners) > 1]
-    if disputed:
-        warnings.append(
-            f"The records fit id tables {listed(winners)} equally well, a tie. Those disagree on "
-            f"API id {listed(disputed)}, which was left undecoded."
-        )
+    if disputed := [api_id for api_id in seen if names[api_id] is None and len(winners) > 1]:
+        warnings.append(Note.ID_TABLES_TIE(tables=winners, ids=disputed))
     return ApiIds(tuple(winners), names, tuple(warnings))
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from triage.archive.bundles import BadImage, iter_images, target_of
 from triage.archive.files import read_inside
 from triage.errors import reason_of
-from triage.model.kernels import KernelArgument, KernelCode
-from triage.model.wording import clipped
+from triage.model.archive import KernelArgument, KernelCode
+from triage.wording import clipped
 
 MAX_CODE_FILE_SIZE = 256 << 20
 _METADATA_NOTE = 32

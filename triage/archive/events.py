@@ -4,7 +4,8 @@ from triage.archive import launches
 from triage.archive.framing import HEADER_SIZE, RECORD_HEADER
 from triage.archive.launches import LAUNCH_BODY, LAUNCH_HEAD, Argument
 from triage.archive.tables import Layout, layout_for
-from triage.model.capture import Event
+from triage.model.archive import Event
+from triage.model.operations import digest_of
 
 
 def decode_event(api: str, version: int, record: bytes) -> Event:
@@ -26,7 +27,7 @@ def _fixed_fields(layout: Layout, record: bytes) -> dict[str, object]:
     fields: dict[str, object] = {}
     for name, value in values.items():
         if name.endswith("_hash_lo"):
-            fields[name[:-3]] = launches.digest_of(value, values[f"{name[:-2]}hi"])
+            fields[name[:-3]] = digest_of(value, values[f"{name[:-2]}hi"])
         elif name == "deviceVar_bytes":
             fields["variable_name"] = value.partition(b"\0")[0].decode(errors="replace")
         elif isinstance(value, bytes):
@@ -43,26 +44,24 @@ def _launch_fields(record: bytes) -> dict[str, object] | None:
     body = LAUNCH_HEAD.size + name_length
     if body + LAUNCH_BODY.size > len(record):
         return None
-    values = LAUNCH_BODY.unpack_from(record, body)
-    arguments, after = launches.read_arguments(
-        record, body + LAUNCH_BODY.size, len(record), values[9]
-    )
+    low, high, *shape, shared, count, snapshots = LAUNCH_BODY.unpack_from(record, body)
+    arguments, after = launches.read_arguments(record, body + LAUNCH_BODY.size, len(record), count)
     fields: dict[str, object] = {
         "kernel_name": record[LAUNCH_HEAD.size : body].decode(errors="replace"),
         "stream": hex(stream),
-        "grid": list(values[2:5]),
-        "block": list(values[5:8]),
-        "shared_bytes": values[8],
-        "code_object": launches.digest_of(*values[:2]),
+        "grid": shape[:3],
+        "block": shape[3:],
+        "shared_bytes": shared,
+        "code_object": digest_of(low, high),
         "arguments": [_argument_fields(argument) for argument in arguments],
     }
-    if len(arguments) < values[9]:
-        fields["arguments_cut_off"] = values[9] - len(arguments)
-    elif values[10]:
+    if len(arguments) < count:
+        fields["arguments_cut_off"] = count - len(arguments)
+    elif snapshots:
         fields["snapshots"] = [
-            {"base": hex(base), "offset": offset, "size": size, "blob": launches.digest_of(*digest)}
+            {"base": hex(base), "offset": offset, "size": size, "blob": digest_of(*digest)}
             for base, offset, size, *digest in launches.read_snapshots(
-                record, after, len(record), values[10]
+                record, after, len(record), snapshots
             )
         ]
     return fields

@@ -35,20 +35,23 @@ class Store:
     """The blobs and code objects of one process, by the hex digest that names them."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._listings: dict[str, frozenset[str]] = {}
 
     def blob_path(self, digest: str) -> Path:
-        return self._folder / "blobs" / digest[:2] / f"{digest}.blob"
-
-    def code_object_path(self, digest: str) -> Path:
-        return self._folder / "code_objects" / f"{digest}.hsaco"
+        return self.folder / "blobs" / digest[:2] / f"{digest}.blob"
 
     def has_blob(self, digest: str) -> bool:
         return f"{digest}.blob" in self._listing(f"blobs/{digest[:2]}")
 
     def has_code_object(self, digest: str) -> bool:
         return f"{digest}.hsaco" in self._listing("code_objects")
+
+    def code_path(self, digest: str) -> Path | None:
+        """Find a code object, or a fat binary among the blobs. None if neither is there."""
+        if self.has_code_object(digest):
+            return self.folder / "code_objects" / f"{digest}.hsaco"
+        return self.blob_path(digest) if self.has_blob(digest) else None
 
     def code_object_digests(self) -> list[str]:
         names = self._listing("code_objects")
@@ -57,7 +60,7 @@ class Store:
     def _listing(self, name: str) -> frozenset[str]:
         if name not in self._listings:
             try:
-                with os.scandir(self._folder / name) as entries:
+                with os.scandir(self.folder / name) as entries:
                     files = frozenset(entry.name for entry in entries if entry.is_file())
             except OSError:
                 files = frozenset()

@@ -28,10 +28,10 @@ Record = tuple[int, bytes, int, int]
 
 
 @dataclass(slots=True)
-class Tally:
+class WalkCounts:
     """What a walk has seen so far."""
 
-    counts: list[int] = field(default_factory=lambda: [0] * ID_COUNT)
+    by_id: list[int] = field(default_factory=lambda: [0] * ID_COUNT)
     threads: set[int] = field(default_factory=set)
     samples: dict[tuple[int, int], bytes | None] = field(default_factory=dict)
     """One record for each id and length; None for a big one."""
@@ -45,7 +45,7 @@ class Tally:
 
 def walk(
     file: BinaryIO,
-    tally: Tally,
+    walked: WalkCounts,
     wanted: Sequence[object],
     on_progress: Callable[[int], object] | None = None,
     most_bytes: int | None = None,
@@ -55,7 +55,7 @@ def walk(
     This loop runs once for each of tens of millions of records, so all that is rare hides
     behind a comparison with the record before.
     """
-    unpack, counts = _FAST_HEADER.unpack_from, tally.counts
+    unpack, counts = _FAST_HEADER.unpack_from, walked.by_id
     last_lengths = [-1] * ID_COUNT
     due_seq = last_thread = -1
     position = file.seek(FILE_HEADER.size)
@@ -70,49 +70,49 @@ def walk(
             end = start + length
             if length != last_lengths[api_id] or end > size:
                 if not HEADER_SIZE <= length <= MAX_RECORD_SIZE:
-                    tally.torn_at = position + start
+                    walked.torn_at = position + start
                     break
                 if end > size:
                     lacking = end - size
                     break
                 if api_id != TRAILER_ID:
                     last_lengths[api_id] = length
-                elif _read_trailer(buffer, start, tally):
+                elif _read_trailer(buffer, start, walked):
                     break
-                if (api_id, length) not in tally.samples and len(tally.samples) < _MAX_SAMPLES:
+                if (api_id, length) not in walked.samples and len(walked.samples) < _MAX_SAMPLES:
                     sample = buffer[start:end] if length <= _MAX_SAMPLE_SIZE else None
-                    tally.samples[api_id, length] = sample
+                    walked.samples[api_id, length] = sample
             if seq != due_seq:
                 if due_seq < 0:
-                    tally.first_seq = seq
-                elif tally.gap is None:
-                    tally.gap = (due_seq, seq)
+                    walked.first_seq = seq
+                elif walked.gap is None:
+                    walked.gap = (due_seq, seq)
             due_seq = seq + 1
             if thread != last_thread:
                 last_thread = thread
-                if len(tally.threads) < _MAX_THREADS:
-                    tally.threads.add(thread)
+                if len(walked.threads) < _MAX_THREADS:
+                    walked.threads.add(thread)
             counts[api_id] += 1
             if wanted[api_id]:
                 yield api_id, buffer, start, end
             start = end
-        tally.last_seq = due_seq - 1 if due_seq >= 0 else None
+        walked.last_seq = due_seq - 1 if due_seq >= 0 else None
         if on_progress:
             on_progress(position + start)
         stopped_early = most_bytes is not None and position + start >= most_bytes
-        if tally.torn_at is not None or tally.trailer_count is not None or stopped_early:
+        if walked.torn_at is not None or walked.trailer_count is not None or stopped_early:
             return
     if start < len(buffer):
-        tally.torn_at = position + start
+        walked.torn_at = position + start
 
 
-def _read_trailer(buffer: bytes, start: int, tally: Tally) -> bool:
+def _read_trailer(buffer: bytes, start: int, walked: WalkCounts) -> bool:
     _, _, time, thread, length = RECORD_HEADER.unpack_from(buffer, start)
     if length != TRAILER_SIZE:
         return False
     count, magic = TRAILER_BODY.unpack_from(buffer, start + HEADER_SIZE)
     if magic != TRAILER_MAGIC:
         return False
-    tally.trailer_count = count
-    tally.trailer_is_repair = time == 0 and thread == 0
+    walked.trailer_count = count
+    walked.trailer_is_repair = time == 0 and thread == 0
     return True

@@ -6,7 +6,7 @@ from struct import Struct
 
 from triage.archive.framing import HEADER_SIZE
 from triage.archive.tables import layouts
-from triage.model.operations import Pointer
+from triage.model.operations import Pointer, digest_of
 
 LAUNCH_APIS = frozenset(
     {
@@ -23,16 +23,6 @@ LAUNCH_APIS = frozenset(
     }
 )
 """Written in the launch format; some only from version 6."""
-
-NAMELESS_LAUNCH_APIS = frozenset(
-    {
-        "hipExtLaunchKernel",
-        "hipHccModuleLaunchKernel",
-        "hipExtLaunchMultiKernelMultiDevice",
-        "hipLaunchCooperativeKernelMultiDevice",
-        "hipModuleLaunchCooperativeKernelMultiDevice",
-    }
-)
 
 LAUNCH_HEAD = Struct("<2xQQQ6xQH")
 """Sequence id, time, thread, stream and the length of the name."""
@@ -55,22 +45,17 @@ class Argument:
     pointer_offsets: tuple[int, ...]
 
 
-def digest_of(low: int, high: int) -> str | None:
-    """The name of a blob or code object. Zero means that there is none."""
-    return f"{low:016x}{high:016x}" if low or high else None
-
-
 def has_launch_format(api: str, length: int, version: int) -> bool:
-    """Those APIs that have a fixed layout used it up to version 5."""
+    """Whether a record is in the launch format. APIs with a fixed layout used it to version 5."""
     fixed = layouts(api)
     return api in LAUNCH_APIS and not (fixed and version < 6 and fixed[0].record_size == length)
 
 
 def is_whole_launch(record: bytes) -> bool:
     try:
-        name_length = LAUNCH_HEAD.unpack_from(record)[4]
+        *_, name_length = LAUNCH_HEAD.unpack_from(record)
         body = LAUNCH_HEAD.size + name_length
-        count = LAUNCH_BODY.unpack_from(record, body)[9]
+        *_, count, _snapshots = LAUNCH_BODY.unpack_from(record, body)
     except struct.error:
         return False
     arguments, _ = read_arguments(record, body + LAUNCH_BODY.size, len(record), count)
@@ -99,7 +84,7 @@ def read_arguments(buffer: bytes, start: int, end: int, count: int) -> tuple[lis
 
 
 def read_pointers(buffer: bytes, start: int, end: int, count: int) -> tuple[list[Pointer], int]:
-    """As `read_arguments`, but only the pointers, and with no copy of the bytes."""
+    """Read only the pointers among the arguments, with no copy of their bytes."""
     pointers: list[Pointer] = []
     unpack_head, unpack_pointer = _ARGUMENT_HEAD.unpack_from, _U64.unpack_from
     for index in range(count):
@@ -111,10 +96,10 @@ def read_pointers(buffer: bytes, start: int, end: int, count: int) -> tuple[list
         if not kind or start > end:
             continue
         if kind == POINTER and size == 8:
-            pointers.append((unpack_pointer(buffer, data)[0], index, None))
+            pointers.append(Pointer(unpack_pointer(buffer, data)[0], index, None))
         elif kind == STRUCT_WITH_POINTERS:
             offsets, start = _read_offsets(buffer, start, end, size) or ((), end)
-            pointers += [(unpack_pointer(buffer, data + at)[0], index, at) for at in offsets]
+            pointers += [Pointer(unpack_pointer(buffer, data + at)[0], index, at) for at in offsets]
     return pointers, start
 
 

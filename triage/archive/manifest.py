@@ -6,8 +6,10 @@ from typing import TypeVar
 
 from triage.archive.files import read_inside
 from triage.errors import reason_of
-from triage.model.capture import Manifest
-from triage.model.wording import clipped
+from triage.model.archive import Manifest
+from triage.wording import clipped
+from triage.wording.notes import Note
+from triage.wording.statement import Statement
 
 MANIFEST_FILE = "manifest.json"
 MAX_MANIFEST_SIZE = 4 << 20
@@ -16,16 +18,16 @@ _MAX_DEVICES = 256
 _T = TypeVar("_T")
 
 
-def read_manifest(process: Path) -> tuple[Manifest | None, str | None]:
+def read_manifest(process: Path) -> tuple[Manifest | None, Statement | None]:
     """The manifest, or None and what is wrong with it. An absent one is not wrong."""
     try:
         document = load_manifest(process)
     except FileNotFoundError:
         return None, None
     except OSError as error:
-        return None, f"{MANIFEST_FILE} could not be read: {reason_of(error)}."
+        return None, Note.MANIFEST_UNREADABLE(reason=reason_of(error))
     except ValueError:
-        return None, f"{MANIFEST_FILE} is empty, cut off or not a JSON object, so it was ignored."
+        return None, Note.MANIFEST_BROKEN()
     return _as_manifest(document), None
 
 

@@ -8,18 +8,28 @@ from triage.archive import launches
 from triage.archive.api_ids import ApiIds
 from triage.archive.framing import HEADER_SIZE, ID_COUNT, RECORD_HEADER, Record
 from triage.archive.launches import LAUNCH_APIS, LAUNCH_BODY, LAUNCH_HEAD
-from triage.archive.meanings import LEADING_FIELDS, Fields, Meaning, meaning_of
 from triage.archive.tables import layout_for, layouts
-from triage.model.operations import PER_THREAD_STREAM, GraphKernel, Head, Launch, Operation
+from triage.hip.calls import Effect, Fields, effect_of
+from triage.model.operations import (
+    PER_THREAD_STREAM,
+    GraphKernel,
+    Head,
+    Launch,
+    Operation,
+    digest_of,
+)
 
 _SET_DEVICE = Struct("<18xQ6xii")
 _CODE_OBJECT_SIZE = 16
+_LEADING_FIELDS = Struct("<iQQ")
+"""Every record starts with its result and its parameters in order. For an API with no known
+layout, that gives `ret`, `first` and `second`."""
 
 _Decode = Callable[[bytes, int, int], Operation | None]
 
 
 class OperationDecoder:
-    """Follows `hipSetDevice` for each thread, since no other record names its device."""
+    """Decodes records in order. It follows `hipSetDevice`, as no other record names a device."""
 
     def __init__(self, ids: ApiIds, version: int, with_pointers: bool) -> None:
         self._version = version
@@ -48,21 +58,21 @@ class OperationDecoder:
             return lambda *_: None
         if api in LAUNCH_APIS:
             return partial(self._launch, api, api.endswith("_spt"), bool(layouts(api)))
-        meaning = meaning_of(api)
-        if meaning and api == "hipGraphAddKernelNode":
-            return partial(self._kernel_node, api, meaning)
-        return partial(self._fixed, api, meaning) if meaning else None
+        effect = effect_of(api)
+        if effect and api == "hipGraphAddKernelNode":
+            return partial(self._kernel_node, api, effect)
+        return partial(self._fixed, api, effect) if effect else None
 
     def _fixed(
-        self, api: str, meaning: Meaning, buffer: bytes, start: int, end: int
+        self, api: str, effect: Effect, buffer: bytes, start: int, end: int
     ) -> Operation | None:
         if layout := _cached_layout(api, end - start):
             fields = layout.read(buffer, start)
         elif layouts(api):
             return None
         else:
-            leading = buffer[start + HEADER_SIZE : end][: LEADING_FIELDS.size]
-            values = LEADING_FIELDS.unpack(leading.ljust(LEADING_FIELDS.size, b"\0"))
+            leading = buffer[start + HEADER_SIZE : end][: _LEADING_FIELDS.size]
+            values = _LEADING_FIELDS.unpack(leading.ljust(_LEADING_FIELDS.size, b"\0"))
             fields = dict(zip(("ret", "first", "second"), values, strict=True))
             if "Capture" in api:
                 fields["stream"] = fields["first"]
@@ -75,7 +85,7 @@ class OperationDecoder:
         stream = fields.get("stream") or fields.get("hStream") or 0
         if not stream and api.endswith("_spt"):
             stream = PER_THREAD_STREAM
-        return meaning((seq, time, thread, self._devices.get(thread, 0), api, stream), fields)
+        return effect((seq, time, thread, self._devices.get(thread, 0), api, stream), fields)
 
     def _launch(
         self, api: str, per_thread: bool, was_fixed: bool, buffer: bytes, start: int, end: int
@@ -94,29 +104,30 @@ class OperationDecoder:
         if arguments > end:
             return Launch(seq, time, thread, device, api, stream, None)
         name, code_object = _identity(buffer[name_start : body + _CODE_OBJECT_SIZE])
-        launch = Launch(seq, time, thread, device, api, stream, name, code_object)
-        if self._with_pointers:
-            values = LAUNCH_BODY.unpack_from(buffer, body)
-            launch.dimensions = values[2:9]
-            pointers, after = launches.read_pointers(buffer, arguments, end, values[9])
-            launch.pointers = tuple(pointers)
-            if values[10]:
-                snapshots = launches.read_snapshots(buffer, after, end, values[10])
-                launch.blobs = tuple(filter(None, (launches.digest_of(*s[3:]) for s in snapshots)))
-        return launch
+        if not self._with_pointers:
+            return Launch(seq, time, thread, device, api, stream, name, code_object)
+        _, _, *shape, argument_count, snapshot_count = LAUNCH_BODY.unpack_from(buffer, body)
+        pointers, after = launches.read_pointers(buffer, arguments, end, argument_count)
+        blobs: tuple[str, ...] = ()
+        if snapshot_count:
+            snapshots = launches.read_snapshots(buffer, after, end, snapshot_count)
+            blobs = tuple(filter(None, (digest_of(low, high) for *_, low, high in snapshots)))
+        head = (seq, time, thread, device, api, stream)
+        return Launch(*head, name, code_object, tuple(shape), tuple(pointers), blobs)
 
     def _kernel_node(
-        self, api: str, edit: Meaning, buffer: bytes, start: int, end: int
+        self, api: str, edit: Effect, buffer: bytes, start: int, end: int
     ) -> Operation | None:
         node = launches.find_kernel_node(buffer[start:end])
 
-        def meaning(head: Head, fields: Fields) -> Operation | None:
+        def effect(head: Head, fields: Fields) -> Operation | None:
             if node is None:
                 return edit(head, fields)
-            launch = Launch(*head, node[0], node[1], pointers=tuple(node[2]))
+            name, code_object, pointers = node
+            launch = Launch(*head, name, code_object, pointers=tuple(pointers))
             return GraphKernel(*head, fields["second"], launch)
 
-        return self._fixed(api, meaning, buffer, start, end)
+        return self._fixed(api, effect, buffer, start, end)
 
 
 _cached_layout = lru_cache(maxsize=4096)(layout_for)
@@ -126,4 +137,4 @@ _cached_layout = lru_cache(maxsize=4096)(layout_for)
 def _identity(name_and_hash: bytes) -> tuple[str | None, str | None]:
     name, digest = name_and_hash[:-_CODE_OBJECT_SIZE], name_and_hash[-_CODE_OBJECT_SIZE:]
     halves = (int.from_bytes(digest[:8], "little"), int.from_bytes(digest[8:], "little"))
-    return name.decode(errors="replace") or None, launches.digest_of(*halves)
+    return name.decode(errors="replace") or None, digest_of(*halves)

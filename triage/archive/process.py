@@ -8,28 +8,33 @@ from typing import BinaryIO
 
 from triage.archive import tables
 from triage.archive.api_ids import ApiIds, choose_ids
+from triage.archive.code_lookup import look_up_code
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.events import decode_event
 from triage.archive.files import Store, open_inside
-from triage.archive.framing import FILE_HEADER, ID_COUNT, MAGIC, Record, Tally, walk
+from triage.archive.framing import FILE_HEADER, ID_COUNT, MAGIC, Record, WalkCounts, walk
 from triage.archive.manifest import read_manifest
 from triage.archive.operations import OperationDecoder
+from triage.archive.regions import read_regions
 from triage.errors import ArchiveError, reason_of
-from triage.model.capture import Census, Event
-from triage.model.operations import Operation
+from triage.model.archive import CodeLookup, Event, EventCounts, Fidelity, ProcessSummary
+from triage.model.operations import Operation, RegionChange
+from triage.wording.notes import Note
+from triage.wording.statement import Statement
 
 OLDEST_VERSION = 3
 _SAMPLE_BYTES = 1 << 20
+_REFUSED = ("unreplayable", "error_stub")
 _NOTHING = (False,) * ID_COUNT
 
-Progress = Callable[[int, int], object]
+OnProgress = Callable[[int, int], object]
 """Told how many bytes have been read, and how many there are."""
 
 
 class ProcessArchive:
-    """A folder that holds `events.bin`. Damage is reported in the census, never raised."""
+    """The `Recording` in a folder with `events.bin`. Damage gives warnings, and never raises."""
 
-    def __init__(self, folder: Path, on_progress: Progress | None = None) -> None:
+    def __init__(self, folder: Path, on_progress: OnProgress | None = None) -> None:
         self.folder = folder
         self.store = Store(folder)
         self.manifest, self._manifest_warning = read_manifest(folder)
@@ -37,7 +42,7 @@ class ProcessArchive:
         self.flags = 0
         self.unreadable: str | None = None
         self.on_progress = on_progress
-        self._census: Census | None = None
+        self._counts: EventCounts | None = None
         self._read_file_header()
 
     @property
@@ -49,9 +54,9 @@ class ProcessArchive:
         """The id table, chosen from the first records unless it takes all of them."""
         ids = ApiIds((), (), ())
         for most_bytes in (_SAMPLE_BYTES, None):
-            tally = Tally()
-            _exhaust(self._walk(tally, _NOTHING, most_bytes))
-            ids = choose_ids(self.version or OLDEST_VERSION, tally.samples)
+            walked = WalkCounts()
+            _exhaust(self._walk(walked, _NOTHING, most_bytes))
+            ids = choose_ids(self.version or OLDEST_VERSION, walked.samples)
             if ids.settles_common_ids and ids.names:
                 break
         return ids
@@ -63,27 +68,49 @@ class ProcessArchive:
             filter(None, self.ids.names)
         )
 
-    def get_census(self) -> Census:
-        """Free after any full pass; otherwise it makes one."""
-        if self._census is None:
+    def get_counts(self) -> EventCounts:
+        """Count the events. That is free after any full pass, and otherwise makes one."""
+        if self._counts is None:
             _exhaust(self.iter_records(_NOTHING))
-        assert self._census is not None
-        return self._census
+        assert self._counts is not None
+        return self._counts
 
-    def warnings_so_far(self) -> list[str]:
-        """Without reading any further."""
-        return self._census.warnings if self._census else list(self.ids.warnings)
+    def warnings_so_far(self) -> Sequence[Statement]:
+        """What is known to be wrong, without reading any further."""
+        return self._counts.warnings if self._counts else self.ids.warnings
+
+    def get_summary(self) -> ProcessSummary:
+        counts = self.get_counts()
+        classes = {api: tables.replay_class(api) for api in counts.by_api}
+        classes |= dict.fromkeys(self.manifest.unreplayable if self.manifest else (), _REFUSED[0])
+        fidelity = Fidelity(
+            skipped={api: counts.by_api[api] for api, kind in classes.items() if kind == "noop"},
+            refused={api: counts.by_api.get(api) for api, k in classes.items() if k in _REFUSED},
+        )
+        return ProcessSummary(self.name, str(self.folder), self.manifest, counts, fidelity)
+
+    def get_regions(self) -> tuple[list[RegionChange], list[Statement]]:
+        return read_regions(self.folder)
+
+    def lacks_blob(self, digest: str) -> bool:
+        return not self.store.has_blob(digest)
+
+    def lacks_code(self, digest: str) -> bool:
+        return self.store.code_path(digest) is None
+
+    def get_code(self, names: Sequence[str], own: list[str], loaded: list[str]) -> CodeLookup:
+        return look_up_code(self.store, names, own, loaded)
 
     def iter_records(self, wanted: Sequence[object] = (True,) * ID_COUNT) -> Iterator[Record]:
-        tally = Tally()
-        yield from self._walk(tally, wanted)
-        self._census = self._count(tally)
+        walked = WalkCounts()
+        yield from self._walk(walked, wanted)
+        self._counts = self._count(walked)
 
     def iter_operations(self, with_pointers: bool = True) -> Iterator[Operation]:
         decoder = OperationDecoder(self.ids, self.version or 0, with_pointers)
-        tally = Tally()
-        yield from decoder.iter_operations(self._walk(tally, decoder.by_id))
-        self._census = self._count(tally)
+        walked = WalkCounts()
+        yield from decoder.iter_operations(self._walk(walked, decoder.by_id))
+        self._counts = self._count(walked)
 
     def decode(self, record: Record) -> Event:
         api_id, buffer, start, end = record
@@ -119,7 +146,7 @@ class ProcessArchive:
             self.version = version
 
     def _walk(
-        self, tally: Tally, wanted: Sequence[object], most_bytes: int | None = None
+        self, walked: WalkCounts, wanted: Sequence[object], most_bytes: int | None = None
     ) -> Iterator[Record]:
         if self.unreadable:
             return
@@ -128,7 +155,7 @@ class ProcessArchive:
                 size, report = os.fstat(file.fileno()).st_size, self.on_progress
                 on_progress = (lambda done: report(done, size)) if report else None
                 # Stop at today's end, or a capture that is still running could be chased for ever.
-                yield from walk(file, tally, wanted, on_progress, most_bytes or size + 1)
+                yield from walk(file, walked, wanted, on_progress, most_bytes or size + 1)
         except OSError as error:
             raise self._read_error(error) from error
 
@@ -138,54 +165,45 @@ class ProcessArchive:
             "to the user who made it; run as that user, or ask for a copy."
         )
 
-    def _count(self, tally: Tally) -> Census:
-        ids = choose_ids(self.version or OLDEST_VERSION, tally.samples)
-        counts = {ids.name(api_id): count for api_id, count in enumerate(tally.counts) if count}
-        events = sum(counts.values())
-        closed = tally.trailer_count == events
-        census = Census(
+    def _count(self, walked: WalkCounts) -> EventCounts:
+        ids = choose_ids(self.version or OLDEST_VERSION, walked.samples)
+        by_api = {ids.name(api_id): count for api_id, count in enumerate(walked.by_id) if count}
+        events = sum(by_api.values())
+        closed = walked.trailer_count == events
+        return EventCounts(
             format_version=self.version,
             id_tables=ids.tables if self.version else (),
             events=events,
-            first_seq=tally.first_seq,
-            last_seq=tally.last_seq,
-            api_counts=counts,
-            threads=tally.threads,
-            complete=closed and not tally.trailer_is_repair,
-            repaired=closed and tally.trailer_is_repair,
-            torn=tally.torn_at is not None,
-            gap=tally.gap,
+            first_seq=walked.first_seq,
+            last_seq=walked.last_seq,
+            by_api=by_api,
+            threads=len(walked.threads),
+            complete=closed and not walked.trailer_is_repair,
+            repaired=closed and walked.trailer_is_repair,
+            torn=walked.torn_at is not None,
+            gap=walked.gap,
             unreadable=self.unreadable,
+            warnings=(*ids.warnings, *self._iter_damage(walked, events)),
         )
-        census.warnings = [*ids.warnings, *self._iter_damage(census, tally)]
-        return census
 
-    def _iter_damage(self, census: Census, tally: Tally) -> Iterator[str]:
+    def _iter_damage(self, walked: WalkCounts, events: int) -> Iterator[Statement]:
+        closed = walked.trailer_count == events
         if self.unreadable:
-            yield f"Nothing could be read: {self.unreadable}."
-        if tally.torn_at is not None:
-            yield (
-                f"{EVENTS_FILE} is torn at byte {tally.torn_at:,}. The {census.events:,} whole "
-                "records before that were read."
-            )
-        if tally.trailer_count not in (None, census.events):
-            yield f"The trailer counts {tally.trailer_count:,} events, but {census.events:,} exist."
-        if census.repaired:
-            yield "The archive was repaired with --repair, which hides how the process ended."
-        if census.gap:
-            yield f"The sequence ids break: {census.gap[0]} was due and {census.gap[1]} came."
+            yield Note.ARCHIVE_UNREADABLE(reason=self.unreadable)
+        if walked.torn_at is not None:
+            yield Note.TORN(byte=walked.torn_at, count=events)
+        if walked.trailer_count is not None and not closed:
+            yield Note.TRAILER_MISCOUNTS(counted=walked.trailer_count, count=events)
+        if closed and walked.trailer_is_repair:
+            yield Note.REPAIRED()
+        if walked.gap:
+            yield Note.SEQUENCE_BREAKS(due=walked.gap[0], came=walked.gap[1])
         if self._manifest_warning:
             yield self._manifest_warning
-        if self.manifest and (self.manifest.events or 0) > census.events and not self.unreadable:
-            yield (
-                f"The manifest counts {self.manifest.events:,} events, but only "
-                f"{census.events:,} reached the disk."
-            )
-        if not census.complete and os.path.lexists(self.folder / "active"):
-            yield (
-                "The archive is marked active: the process is still writing it, or did not exit "
-                "normally."
-            )
+        if self.manifest and (self.manifest.events or 0) > events and not self.unreadable:
+            yield Note.EVENTS_LOST(counted=self.manifest.events, count=events)
+        if (walked.trailer_is_repair or not closed) and os.path.lexists(self.folder / "active"):
+            yield Note.STILL_ACTIVE()
 
 
 def _exhaust(items: Iterable[object]) -> None:

@@ -8,6 +8,8 @@ from triage.archive.files import read_inside
 from triage.archive.framing import FILE_HEADER, HEADER_SIZE, RECORD_HEADER
 from triage.errors import reason_of
 from triage.model.operations import RegionChange
+from triage.wording.notes import Note
+from triage.wording.statement import Statement
 
 MAX_REGION_BYTES = 32 << 20
 """For all streams of a process together: about a million changes."""
@@ -23,7 +25,7 @@ def region_files(process: Path) -> list[Path]:
     return sorted((process / "regions").glob("*.hrrr"))
 
 
-def read_regions(process: Path) -> tuple[list[RegionChange], list[str]]:
+def read_regions(process: Path) -> tuple[list[RegionChange], list[Statement]]:
     """All changes in time order, and what could not be read."""
     changes: list[RegionChange] = []
     warnings = []
@@ -34,14 +36,14 @@ def read_regions(process: Path) -> tuple[list[RegionChange], list[str]]:
             room -= len(data)
             changes += iter_changes(data)
         except (OSError, ValueError) as error:
-            reason = reason_of(error) if isinstance(error, OSError) else error
-            warnings.append(f"regions/{path.name} was not read: {reason}.")
+            reason = reason_of(error) if isinstance(error, OSError) else str(error)
+            warnings.append(Note.REGIONS_UNREADABLE(name=path.name, reason=reason))
     changes.sort(key=lambda change: change.time)
     return changes, warnings
 
 
 def iter_changes(data: bytes) -> Iterator[RegionChange]:
-    """A torn tail is normal, since the producer dies with its process."""
+    """Decode a stream. A torn tail is normal, since the producer dies with its process."""
     if len(data) < FILE_HEADER.size or FILE_HEADER.unpack_from(data)[:2] != (_MAGIC, _VERSION):
         raise ValueError(f"it is not a region stream of version {_VERSION}")
     start = FILE_HEADER.size

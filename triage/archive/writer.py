@@ -64,14 +64,14 @@ def _write_events(source: ProcessArchive, folder: Path, keeps: Callable[[int], b
                 file.write(buffer[start + HEADER_SIZE : end])
                 count, time, thread = count + 1, at, by
         # An archive of a crash stays one, so that its last launches are still suspects.
-        if source.get_census().complete:
+        if source.get_counts().complete:
             file.write(RECORD_HEADER.pack(TRAILER_ID, count, time or 1, thread, TRAILER_SIZE))
             file.write(TRAILER_BODY.pack(count, TRAILER_MAGIC))
     return count
 
 
 def _unused_configurations(source: ProcessArchive, keeps: Callable[[int], bool]) -> set[int]:
-    """A `<<<>>>` launch follows a push and a pop on its thread, which go when it goes."""
+    """Find the push and the pop that come before each dropped `<<<>>>` launch on its thread."""
     waiting: dict[int, list[int]] = {}
     unused: set[int] = set()
     for api_id, buffer, start, _ in source.iter_records():

@@ -45,6 +45,7 @@ def analyze(
       hrr-triage analyze --log replay.log --archive capture.hrr
     """
     from triage.workflows import analyze as workflow
+    from triage.workflows.report import read_known
 
     all_logs = [*(logs or ()), *(more_logs or ())]
     files = [*all_logs, *(infos or ()), *(original_logs or ())]
@@ -55,12 +56,11 @@ def analyze(
     if files.count("-") > 1:
         raise typer.BadParameter("Only one input can be standard input.")
     delivery.check_output(output, [archive], [*files, *filter(None, [known])])
-    rules = delivery.read_known(known)
+    rules = read_known(known)
     with showing_progress() as progress:
-        finding = workflow.analyze(
-            all_logs, infos or (), original_logs or (), archive, process, progress
+        report = workflow.analyze(
+            all_logs, infos or (), original_logs or (), archive, process, rules, progress
         )
-    delivery.label_known(finding, rules)
-    delivery.deliver_finding(delivery.redacted_if(redact, finding), report_format, output)
+    delivery.deliver_finding(delivery.redacted_if(redact, report), report_format, output)
     if exit_code:
-        delivery.exit_by_verdict([finding.fault_class])
+        delivery.exit_by_verdict([report.finding.fault_class])

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ import typer
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
-from triage.workflows.options import ReplayMode, ReplayOptions, SlurmOptions
+from triage.workflows.options import ReplayOptions, SlurmOptions
 
 
 class BatchFormat(StrEnum):
@@ -17,6 +18,7 @@ class BatchFormat(StrEnum):
     JUNIT = "junit"
 
 
+@shared.takes_replay_options
 def batch(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Archives, logs, and folders to search.")
@@ -26,15 +28,8 @@ def batch(
     ],
     known: shared.Known = None,
     no_replay: shared.NoReplay = False,
-    mode: shared.Mode = ReplayMode.AUTO,
-    image: shared.Image = None,
-    playbacks: shared.Playbacks = None,
-    gpu: shared.Gpu = None,
-    timeout: shared.Timeout = ReplayOptions.timeout,
-    stall_timeout: shared.StallTimeout = ReplayOptions.stall_timeout,
-    no_sync: shared.NoSync = False,
-    repeat: shared.Repeat = 1,
-    workdir: shared.Workdir = None,
+    *,
+    options: ReplayOptions,
     slurm: Annotated[
         bool, typer.Option("--slurm", help="Run as a Slurm job array, one GPU for each task.")
     ] = False,
@@ -62,28 +57,16 @@ def batch(
     from triage.reports import html, json, junit
     from triage.reports.text.jobs import render_batch
     from triage.workflows.batch.batch import run_batch
-    from triage.workflows.storage import write_text
+    from triage.workflows.output import write_text
 
     if not slurm and (partition or account or time):
         raise typer.BadParameter("--partition, --account and --time need --slurm.")
-    if slurm and gpu:
+    if slurm and options.gpu:
         raise typer.BadParameter("Slurm chooses each task's GPU. Drop --gpu, and unset GPU.")
-    options = ReplayOptions(
-        None if no_replay else mode,
-        image,
-        tuple(playbacks or ()),
-        gpu,
-        timeout,
-        stall_timeout,
-        not no_sync,
-        repeat,
-        workdir,
-    )
+    options = replace(options, mode=None) if no_replay else options
     cluster = SlurmOptions(partition, account, time) if slurm else None
     with showing_progress() as progress:
-        report = run_batch(
-            paths, output, options, delivery.read_known(known), redact, cluster, progress
-        )
+        report = run_batch(paths, output, options, known, redact, cluster, progress)
     shown = delivery.redacted_if(redact, report)
     rendered = {
         BatchFormat.JSON: json.render_json(shown),

@@ -36,7 +36,7 @@ def say(message: str) -> None:
 
 @contextlib.contextmanager
 def printing() -> Iterator[TextIO]:
-    """Standard output. A reader that has had enough, as `head` does, is no error."""
+    """Give standard output. A reader that has had enough, as `head` does, is no error."""
     try:
         yield sys.stdout
         sys.stdout.flush()
@@ -59,7 +59,7 @@ def showing_progress() -> Iterator[Progress]:
 
 
 class _ConsoleProgress(Progress):
-    """Nothing for quick work. After that a live bar in a terminal, and a rare line in a log."""
+    """Shows nothing for quick work; then a live bar in a terminal, or a rare line in a log."""
 
     def __init__(self) -> None:
         self._is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"

@@ -22,8 +22,8 @@ def coverage(
     Examples:
       hrr-triage coverage libamdhip64.so libproxy.so
     """
-    from triage.host.coverage import measure_coverage
     from triage.reports.text.host import render_coverage
+    from triage.workflows.coverage import measure_coverage
 
     delivery.check_output(output, inputs=[runtime, interposer])
     report = measure_coverage(runtime, interposer)

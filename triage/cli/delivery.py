@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,8 +14,7 @@ from triage.cli.options import FindingFormat, Format
 from triage.reports.text.page import Terminal
 
 if TYPE_CHECKING:
-    from triage.analysis.known_issues import Rule
-    from triage.model.finding import Finding
+    from triage.model.finding import FindingReport
     from triage.model.verdicts import FaultClass
 
 WORKLOAD_FAILED = 10
@@ -28,7 +28,7 @@ def check_output(
 ) -> None:
     """Refuse a harmful path before any work is done."""
     if output:
-        from triage.workflows.storage import refuse_inside, refuse_overwriting
+        from triage.workflows.output import refuse_inside, refuse_overwriting
 
         refuse_inside(output, filter(None, archives), "-o")
         refuse_overwriting(output, inputs)
@@ -50,30 +50,30 @@ def deliver(
         show_and_save(lambda terminal: as_text(shown, terminal), output)
 
 
-def deliver_finding(finding: "Finding", report_format: FindingFormat, output: Path | None) -> None:
-    def render(terminal: Terminal) -> str:
-        return render_finding(finding, report_format, terminal)
-
+def deliver_finding(
+    report: "FindingReport", report_format: FindingFormat, output: Path | None
+) -> None:
     # A page of HTML is no use in a terminal when it also goes to a file.
-    if report_format is FindingFormat.HTML and output and not is_stdout(output):
-        show_and_save(render, output, lambda t: render_finding(finding, FindingFormat.TEXT, t))
-    else:
-        show_and_save(render, output)
+    is_page_for_file = report_format is FindingFormat.HTML and output and not is_stdout(output)
+    for_screen = partial(render_finding, report, FindingFormat.TEXT) if is_page_for_file else None
+    show_and_save(partial(render_finding, report, report_format), output, for_screen)
 
 
-def render_finding(finding: "Finding", report_format: FindingFormat, terminal: Terminal) -> str:
+def render_finding(
+    report: "FindingReport", report_format: FindingFormat, terminal: Terminal
+) -> str:
     if report_format is FindingFormat.TEXT:
         from triage.reports.text import finding as text
 
-        return text.render_finding(finding, terminal)
+        return text.render_finding(report, terminal)
     if report_format is FindingFormat.HTML:
         from triage.reports import html
 
-        return html.render_finding(finding)
+        return html.render_finding(report)
     from triage.reports import json, markdown
 
     is_json = report_format is FindingFormat.JSON
-    return json.render_json(finding) if is_json else markdown.render_finding(finding)
+    return json.render_json(report.finding) if is_json else markdown.render_finding(report)
 
 
 def show_and_save(
@@ -81,13 +81,13 @@ def show_and_save(
     output: Path | None,
     render_for_screen: Callable[[Terminal], str] | None = None,
 ) -> None:
-    """Either may fail, and must not take the other with it."""
+    """Print a report and write its file. Either may fail without taking the other with it."""
     try:
         with printing() as stdout:
             stdout.write((render_for_screen or render)(terminal_for(sys.stdout)))
     finally:
         if output and not is_stdout(output):
-            from triage.workflows.storage import write_text
+            from triage.workflows.output import write_text
 
             write_text(output, render(Terminal()))
             say(f"report={output}")
@@ -108,24 +108,8 @@ def redacted_if(redact: bool, report: _T) -> _T:
     return redacted(report)
 
 
-def read_known(path: Path | None) -> "list[Rule]":
-    if path is None:
-        return []
-    from triage.workflows.known_file import read_rules
-
-    return read_rules(path)
-
-
-def label_known(finding: "Finding", rules: "Sequence[Rule]") -> None:
-    if rules:
-        from triage.analysis.grouping import entry_of
-        from triage.analysis.known_issues import label
-
-        finding.known_issue = label(entry_of(finding), rules)
-
-
 def exit_by_verdict(classes: "Sequence[FaultClass]", is_whole: bool = True) -> None:
-    """As `git bisect run` reads it: good, bad, or cannot be tested."""
+    """Exit as `git bisect run` reads it: good, bad, or cannot be tested."""
     if any(fault_class.is_workload_failure for fault_class in classes):
         raise typer.Exit(WORKLOAD_FAILED)
     if not is_whole or any(fault_class.outcome != "PASS" for fault_class in classes):

@@ -24,11 +24,9 @@ def diff(
     """
     from triage.reports.text.archive import render_diff
     from triage.workflows import diff as workflow
-    from triage.workflows.reading import open_one_process
+    from triage.workflows.inputs import open_one_process
 
     delivery.check_output(output, [a, b])
     with showing_progress() as progress:
-        report = workflow.diff(
-            open_one_process(a, None, progress), open_one_process(b, None, progress)
-        )
+        report = workflow.diff(*(open_one_process(path, None, progress).archive for path in (a, b)))
     delivery.deliver(report, render_diff, report_format, output)

@@ -50,20 +50,20 @@ def events(
     """
     from triage.reports import json
     from triage.reports.text import archive as text
-    from triage.workflows.inspection import ALL_SEQS, EventFilter, iter_events
-    from triage.workflows.reading import open_one_process
-    from triage.workflows.storage import writing
+    from triage.workflows.events import ALL_SEQS, EventFilter, iter_events
+    from triage.workflows.inputs import open_one_process
+    from triage.workflows.output import writing
 
     delivery.check_output(output, [archive])
     render = json.render_event if report_format is shared.Format.JSON else text.render_event
     to_file = output if output and not delivery.is_stdout(output) else None
     wanted = EventFilter(apis or (), kernel, stream, thread, seqs or ALL_SEQS)
     with showing_progress() as progress:
-        opened = open_one_process(archive, process, progress)
+        opened = open_one_process(archive, process, progress).archive
         found = iter_events(opened, wanted, tail)
     # A progress bar would tangle with the lines as they stream.
     opened.on_progress = None
     with writing(to_file) if to_file else printing() as file:
         file.writelines(map(render, found))
     for warning in opened.warnings_so_far():
-        say(warning)
+        say(str(warning))

@@ -18,7 +18,7 @@ def info(
       hrr-triage info capture.hrr --format json
     """
     from triage.reports.text.archive import render_info
-    from triage.workflows.inspection import summarize_archive
+    from triage.workflows.info import summarize_archive
 
     delivery.check_output(output, [archive])
     with showing_progress() as progress:

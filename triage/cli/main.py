@@ -124,7 +124,7 @@ def _status_of(arguments: list[str]) -> int | str | None:
 
 
 def _with_replay_mode(arguments: list[str]) -> list[str]:
-    """A bare `--replay` means native, as it does for the scripts that this tool replaces."""
+    """Read a bare `--replay` as native, as the scripts that this tool replaces do."""
     if "--replay" not in arguments or arguments[0] == "capture":
         return arguments
     after = arguments.index("--replay") + 1

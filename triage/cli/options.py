@@ -1,15 +1,18 @@
 """Options that several commands share."""
 
+import functools
+import inspect
 import math
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from triage.workflows.options import ReplayMode
+from triage.workflows.options import ReplayMode, ReplayOptions
 
 
 class Format(StrEnum):
@@ -86,52 +89,83 @@ Seqs = Annotated[
     ),
 ]
 
-Mode = Annotated[
-    ReplayMode, Option("--replay", help="Where to replay. native tries even with no GPU.")
-]
 NoReplay = Annotated[bool, Option("--no-replay", help="Do everything but the replay.")]
-Image = Annotated[
-    str | None,
-    Option(
-        "--image",
-        envvar="HRR_DOCKER_IMAGE",
-        metavar="IMAGE",
-        help="The container image to replay in.",
-    ),
-]
 Playbacks = Annotated[
     list[Path] | None,
     Option(
         "--playback", metavar="PATH", help="An hrr-playback. Of several, one that fits is taken."
     ),
 ]
-Gpu = Annotated[
-    str | None,
-    Option(
-        envvar="GPU", parser=_parse_gpu, metavar="N", help="The HIP ordinal. Default: the emptiest."
-    ),
-]
-Timeout = Annotated[
-    float,
-    Option(
-        envvar="HRR_REPLAY_TIMEOUT",
-        parser=parse_seconds,
-        metavar="SECONDS",
-        help="The limit on one replay; 0 lifts it.",
-    ),
-]
-StallTimeout = Annotated[
-    float,
-    Option(
-        parser=parse_seconds,
-        metavar="SECONDS",
-        help="No progress for this long is a hang; 0 lifts it.",
-    ),
-]
-NoSync = Annotated[
-    bool, Option("--no-sync", help="Do not wait after each launch. This keeps races.")
-]
-Repeat = Annotated[int, Option(min=1, metavar="N", help="Replay N times, for a flaky failure.")]
-Workdir = Annotated[
-    Path | None, Option(envvar="HRR_TRIAGE_WORKDIR", metavar="DIR", help="Where replay logs go.")
-]
+
+
+def seconds(help_text: str, **settings: Any) -> Any:
+    return Option(parser=parse_seconds, metavar="SECONDS", help=help_text, **settings)
+
+
+def _replay_options(
+    mode: Annotated[
+        ReplayMode, Option("--replay", help="Where to replay. native tries even with no GPU.")
+    ] = ReplayMode.AUTO,
+    image: Annotated[
+        str | None,
+        Option(
+            "--image",
+            envvar="HRR_DOCKER_IMAGE",
+            metavar="IMAGE",
+            help="The container image to replay in.",
+        ),
+    ] = None,
+    playbacks: Playbacks = None,
+    gpu: Annotated[
+        str | None,
+        Option(
+            envvar="GPU",
+            parser=_parse_gpu,
+            metavar="N",
+            help="The HIP ordinal. Default: the emptiest.",
+        ),
+    ] = None,
+    timeout: Annotated[
+        float, seconds("The limit on one replay; 0 lifts it.", envvar="HRR_REPLAY_TIMEOUT")
+    ] = ReplayOptions.timeout,
+    stall_timeout: Annotated[
+        float, seconds("No progress for this long is a hang; 0 lifts it.")
+    ] = ReplayOptions.stall_timeout,
+    no_sync: Annotated[
+        bool, Option("--no-sync", help="Do not wait after each launch. This keeps races.")
+    ] = False,
+    repeat: Annotated[
+        int, Option(min=1, metavar="N", help="Replay N times, for a flaky failure.")
+    ] = 1,
+    workdir: Annotated[
+        Path | None,
+        Option(envvar="HRR_TRIAGE_WORKDIR", metavar="DIR", help="Where replay logs go."),
+    ] = None,
+) -> ReplayOptions:
+    return ReplayOptions(
+        mode=mode,
+        image=image,
+        playbacks=tuple(playbacks or ()),
+        gpu=gpu,
+        timeout=timeout,
+        stall_timeout=stall_timeout,
+        synchronize=not no_sync,
+        repeat=repeat,
+        workdir=workdir,
+    )
+
+
+def takes_replay_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the replay flags in place of a command's parameter `options`, and pass them as one."""
+    flags, own = (inspect.signature(each).parameters for each in (_replay_options, command))
+    offered = [p for name in own for p in (flags.values() if name == "options" else [own[name]])]
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        options = _replay_options(**{name: given.pop(name) for name in flags})
+        command(options=options, **given)
+
+    by_keyword = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in offered]
+    with_flags.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {p.name: p.annotation for p in offered}
+    return with_flags

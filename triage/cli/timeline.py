@@ -26,15 +26,15 @@ def timeline(
     """
     from triage.reports.perfetto import PerfettoWriter
     from triage.reports.text.archive import render_timeline
-    from triage.workflows.inspection import ALL_SEQS
-    from triage.workflows.reading import open_one_process
-    from triage.workflows.storage import writing
+    from triage.workflows.events import ALL_SEQS
+    from triage.workflows.inputs import open_one_process
+    from triage.workflows.output import writing
     from triage.workflows.timeline import draw_timeline
 
     delivery.check_output(output, [archive])
     to_stdout = delivery.is_stdout(output)
     with showing_progress() as progress:
-        opened = open_one_process(archive, process, progress)
+        opened = open_one_process(archive, process, progress).archive
         with printing() if to_stdout else writing(output) as file:
             writer = PerfettoWriter(file)
             report = draw_timeline(opened, seqs or ALL_SEQS, writer, str(output))

@@ -51,7 +51,7 @@ class Installations:
 
 
 def python_package_folders(interpreter: Path) -> list[Path]:
-    """Wheels load their own ROCm by full path, when they are imported."""
+    """List the library folders of an interpreter's wheels, which load their ROCm by full path."""
     if not re.fullmatch(r"python[\d.]*", interpreter.name):
         return []
     prefix = interpreter.absolute().parent.parent

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from triage.host.elf import find_text
 from triage.host.installations import Installation, Installations, python_package_folders
-from triage.host.loader import Loaded, Loader, Place, iter_files
+from triage.host.loader import Loaded, Loader, Place, Route, iter_files
 from triage.model.host import Check, LibraryCopy, Status
 
 HIP, COMGR, HSA = "libamdhip64", "libamd_comgr", "libhsa-runtime64"
@@ -27,7 +27,7 @@ class Libraries:
 
     @property
     def may_capture(self) -> bool | None:
-        """False is certain. True shows only that the runtime knows the variable."""
+        """Whether the runtime knows the capture's variable. Only False is certain."""
         runtime = self.loading(HIP)
         return find_text(Path(runtime.path), _CAPTURE_VARIABLE) is not None if runtime else None
 
@@ -35,7 +35,7 @@ class Libraries:
 def examine_libraries(
     program: Path | None, environ: Mapping[str, str], environment: str, is_playback: bool = False
 ) -> Libraries:
-    """The one source of what `doctor`, its JSON and a finding's notes say about libraries.
+    """Find every copy and check those that load, for `doctor` and a finding's notes alike.
 
     `environment` says in words whose variables `environ` holds.
     """
@@ -43,7 +43,7 @@ def examine_libraries(
     installations = Installations(environ, [root for root in own_package if root != Path("/usr")])
     loader = Loader(program, environ)
     wheels = [
-        Place(f, "Python package") for f in (python_package_folders(program) if program else ())
+        Place(f, Route.PYTHON_PACKAGE) for f in (python_package_folders(program) if program else ())
     ]
     runtime = _load_runtime(loader, wheels)
     loading = {
@@ -53,14 +53,14 @@ def examine_libraries(
     }
     elsewhere = [
         *wheels,
-        *(Place(f, "not on the search path") for f in installations.library_folders()),
+        *(Place(f, Route.NONE) for f in installations.library_folders()),
     ]
     copies = []
     for library, loaded in loading.items():
         requester = loader.program if library == HIP else runtime
         places = [
-            *(found.place for found in loader.loaded if found.place.source == "LD_PRELOAD"),
-            *([loaded.place] if loaded and loaded.place.source == "Python package" else []),
+            *(found.place for found in loader.loaded if found.place.route is Route.PRELOAD),
+            *([loaded.place] if loaded and loaded.place.route is Route.PYTHON_PACKAGE else []),
             *loader.iter_places(requester, f"{library}.so"),
             *([loaded.place] if loaded else []),
             *(place for folder in elsewhere for place in iter_files(folder, f"{library}.so")),
@@ -78,13 +78,13 @@ def _load_runtime(loader: Loader, wheels: list[Place]) -> Loaded | None:
     # A script or an interpreter names no HIP, so take the first that it could come upon.
     in_wheels = (place for folder in wheels for place in iter_files(folder, f"{HIP}.so"))
     for place in (*in_wheels, *loader.iter_places(loader.program, f"{HIP}.so")):
-        if found := loader.open(str(place.path), loader.program, place.source):
+        if found := loader.open(str(place.path), loader.program, place):
             return found
     return None
 
 
 def _load_for(runtime: Loaded | None, library: str, loader: Loader) -> Loaded | None:
-    """HIP opens comgr by a bare name that only its strings hold, so `ldd` does not show it."""
+    """Load what the runtime would. It opens comgr by a bare name that only its strings hold."""
     if runtime is None:
         return None
     name = next((name for name in runtime.linkage.needed if name.startswith(library)), None)
@@ -173,13 +173,20 @@ def _match(
 def _shipped(library: str, installation: Installation | None, beside: Path) -> Path | None:
     folders = (beside.resolve().parent, *(installation.folders if installation else ()))
     places = (
-        place for folder in folders for place in iter_files(Place(folder, ""), f"{library}.so")
+        place
+        for folder in folders
+        for place in iter_files(Place(folder, Route.NONE), f"{library}.so")
     )
     return next((place.path for place in places), None)
 
 
 def _how_to_load(wanted: Path, instead_of: Loaded) -> str:
     # Only a preload beats an RPATH, a full path or another preload.
-    if instead_of.place.source.startswith(("RPATH", "LD_PRELOAD", "Python", "full")):
+    if instead_of.place.route in (
+        Route.RPATH,
+        Route.PRELOAD,
+        Route.PYTHON_PACKAGE,
+        Route.FULL_PATH,
+    ):
         return f"LD_PRELOAD={wanted}"
     return f"{wanted.parent} first on LD_LIBRARY_PATH, for {wanted}"

@@ -5,7 +5,8 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
@@ -21,10 +22,31 @@ _MAX_OBJECTS = 500
 _LEAVES = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
 
 
+class Route(StrEnum):
+    """Why the loader looks in a place. Each value is for people."""
+
+    PROGRAM = "program"
+    PRELOAD = "LD_PRELOAD"
+    FULL_PATH = "full path"
+    PYTHON_PACKAGE = "Python package"
+    RPATH = "RPATH"
+    LIBRARY_PATH = "LD_LIBRARY_PATH"
+    RUNPATH = "RUNPATH"
+    CACHE = "ld.so.cache"
+    DEFAULT = "default folder"
+    NONE = "not on the search path"
+
+
 @dataclass(frozen=True)
 class Place:
     path: Path
-    source: str
+    route: Route
+    owner: str | None = None
+    """The file whose RPATH or RUNPATH it is."""
+
+    @property
+    def source(self) -> str:
+        return f"{self.route} of {self.owner}" if self.owner else self.route.value
 
 
 @dataclass(frozen=True)
@@ -43,16 +65,16 @@ class Loader:
         self.program: Loaded | None = None
         if program and linkage:
             # Only the program's own $ORIGIN has its links resolved.
-            self.program = Loaded(Place(program.resolve(), "program"), linkage, None)
+            self.program = Loaded(Place(program.resolve(), Route.PROGRAM), linkage, None)
             self.loaded.append(self.program)
         for name in filter(None, re.split(r"[: ]", environ.get("LD_PRELOAD", ""))):
-            self._load(name, self.program, "LD_PRELOAD")
+            self._load(name, self.program, Place(Path(name), Route.PRELOAD))
         self._load_dependencies(0)
 
-    def open(self, name: str, requester: Loaded | None, source: str | None = None) -> Loaded | None:
-        """As dlopen does."""
+    def open(self, name: str, requester: Loaded | None, via: Place | None = None) -> Loaded | None:
+        """Load a library as dlopen does. `via` says how its full path was come upon."""
         first_new = len(self.loaded)
-        found = self._load(name, requester, source)
+        found = self._load(name, requester, via)
         self._load_dependencies(first_new)
         return found
 
@@ -61,7 +83,7 @@ class Loader:
         for folder in self._iter_folders(requester):
             if folder is None:
                 paths = [path for name, path in _cache() if name.startswith(prefix)]
-                yield from (Place(path, "ld.so.cache") for path in paths)
+                yield from (Place(path, Route.CACHE) for path in paths)
             else:
                 yield from iter_files(folder, prefix)
 
@@ -73,17 +95,17 @@ class Loader:
                     self._load(name, requester, None)
             position += 1
 
-    def _load(self, name: str, requester: Loaded | None, source: str | None) -> Loaded | None:
+    def _load(self, name: str, requester: Loaded | None, via: Place | None) -> Loaded | None:
         if known := self._by_name.get(name):
             return known
         if "/" in name:
-            places = [Place(Path(name).absolute(), "full path")]
+            places = [Place(Path(name).absolute(), Route.FULL_PATH)]
         else:
             places = [p for p in self.iter_places(requester, name) if p.path.name == name]
         for place in places:
             linkage = read_linkage(place.path)
             if linkage and (not self.program or linkage.machine == self.program.linkage.machine):
-                found = Loaded(Place(place.path, source or place.source), linkage, requester)
+                found = Loaded(replace(via or place, path=place.path), linkage, requester)
                 self.loaded.append(found)
                 self._by_name[name] = found
                 self._by_name.setdefault(linkage.soname or name, found)
@@ -91,32 +113,32 @@ class Loader:
         return None
 
     def _iter_folders(self, requester: Loaded | None) -> Iterator[Place | None]:
-        """None stands for the loader's cache."""
+        """Yield the folders in the order of the search. None stands for the loader's cache."""
         ancestor = requester if requester and not requester.linkage.runpath else None
         while ancestor:
             if not ancestor.linkage.runpath:
-                yield from _expand(ancestor, ancestor.linkage.rpath, "RPATH")
+                yield from _expand(ancestor, ancestor.linkage.rpath, Route.RPATH)
             ancestor = ancestor.loaded_by
         search_path = self._environ.get("LD_LIBRARY_PATH")
         for entry in re.split(r"[:;]", search_path) if search_path else ():
-            yield Place(Path(entry).absolute(), "LD_LIBRARY_PATH")
+            yield Place(Path(entry).absolute(), Route.LIBRARY_PATH)
         if requester:
-            yield from _expand(requester, requester.linkage.runpath, "RUNPATH")
+            yield from _expand(requester, requester.linkage.runpath, Route.RUNPATH)
         yield None
-        yield from (Place(folder, "default folder") for folder in SYSTEM_FOLDERS)
+        yield from (Place(folder, Route.DEFAULT) for folder in SYSTEM_FOLDERS)
 
 
 def iter_files(folder: Place, prefix: str) -> Iterator[Place]:
     for name in _listing(folder.path):
         if name.startswith(prefix) and os.path.isfile(folder.path / name):
-            yield Place(folder.path / name, folder.source)
+            yield replace(folder, path=folder.path / name)
 
 
-def _expand(owner: Loaded, entries: tuple[str, ...], tag: str) -> Iterator[Place]:
+def _expand(owner: Loaded, entries: tuple[str, ...], route: Route) -> Iterator[Place]:
     origin = str(owner.place.path.parent)
     for entry in entries:
         folder = entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
-        yield Place(Path(folder).absolute(), f"{tag} of {owner.place.path.name}")
+        yield Place(Path(folder).absolute(), route, owner.place.path.name)
 
 
 def _listing(folder: Path) -> list[str]:

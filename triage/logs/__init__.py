@@ -1,1 +1,1 @@
-"""Bytes to lines to observations. Nothing here gives a verdict."""
+"""Bytes to lines, to observations, to runs. Nothing here gives a verdict."""

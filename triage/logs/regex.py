@@ -9,7 +9,7 @@ import re2
 
 @cache
 def linear(expression: AnyStr) -> Pattern[AnyStr]:
-    """RE2 has the interface of `re`, without look-around or back-references."""
+    """Compile with RE2, which has the interface of `re` but no look-around or back-references."""
     options = re2.Options()
     options.log_errors = False
     if isinstance(expression, bytes):

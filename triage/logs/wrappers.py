@@ -3,8 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from triage.logs.regex import linear
+from triage.model.observations import Origin
+
+MAX_EVIDENCE = 400
 
 # These two run over whole blocks, where `re` substitutes far faster than RE2. Every repeat in
 # them is bounded or possessive and tied to a line start, so they are linear as well.
@@ -18,7 +22,7 @@ _MAX_JSON_DEPTH = 4
 
 _PREFIX = "|".join(
     (
-        r"\x{feff}",
+        r"[\x{feff}\x{fffd}]",  # a byte order mark
         r"[>|] ?",  # quoted in a report
         r"\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-][\d:]+)?(?: std(?:out|err) [FP])?",  # CI, Kubernetes
         r"\pL{3,4}\.? +\d+ \d\d:\d\d:[\d.]+(?: \S+)?(?: \S+)?: ",  # journal
@@ -35,24 +39,28 @@ _PREFIX = "|".join(
     )
 )
 _CALM_LEVEL = r"(?i)(?:^|[\s\[|:])(warn(?:ing)?|info|debug)[\s\]|:]"
-_ORIGIN = r"^ *(\d+): |\[(rank\d+)\]|\([\w =-]*(pid=\d+)"
+_RANK = r"^[ \x{fffd}]*(\d{1,19}): |\[rank(\d{1,19})\]"
+_PID = r"\([\w =-]*pid=(\d{1,19})"
+_LONGEST_PREFIX = 120
+_RUNTIMES_TAG = r"\[(?:pid: ?(\d{1,19}) +)?tid: ?(\w+)\]"
 
 
 def unwrap_block(block: bytes) -> bytes:
-    """Whole lines without colour or JSON wrapping, and with their line numbers unchanged.
+    """Take colour and JSON wrapping off whole lines, and leave their line numbers unchanged.
 
     A line break inside a JSON string becomes a carriage return, which parts two messages
     without counting as a line.
     """
+    if b"\xa0" in block:
+        # Web pages and chat programs turn spaces into no-break spaces.
+        block = block.replace(b"\xc2\xa0", b" ").replace(b"\xa0\0", b" ")
+    # Messages are ASCII, so without its zeros a log in UTF-16 reads like any other.
+    block = block.replace(b"\0", b"")
     if b"{" in block:
         block = _JSON_LINE.sub(_json_text, block)
     if b"\x1b" in block or _has_pasted_colour(block):
         block = _COLOUR.sub(b"", block)
-    if b"\xa0" in block:
-        # Web pages and chat programs turn spaces into no-break spaces.
-        block = block.replace("\u00a0".encode(), b" ")
-    # A log that was truncated under its writer, or half in UTF-16, holds zeros.
-    return block.replace(b"\0", b"") if b"\0" in block else block
+    return block
 
 
 def without_prefix(line: str) -> str:
@@ -61,16 +69,25 @@ def without_prefix(line: str) -> str:
 
 
 def own_words(line: str) -> str:
-    """What the program said. Of the prefix only a level below ERROR is its doing, so that stays."""
+    """Take off the prefix, all but a level below ERROR, which is the program's own doing."""
     message = without_prefix(line)
     levels = linear(_CALM_LEVEL).findall(line.rstrip().removesuffix(message))
     return " ".join((*levels, message))
 
 
-def origin_of(line: str) -> str | None:
-    """The rank, task or process named at the start of a line."""
-    found = linear(_ORIGIN).search(line[:120])
-    return next(filter(None, found.groups())) if found else None
+@lru_cache(maxsize=256)
+def prefix_origin_of(line: str) -> Origin:
+    """Read the rank and the pid that launchers put at the start of a line."""
+    rank, pid = (linear(part).search(line[:_LONGEST_PREFIX]) for part in (_RANK, _PID))
+    return Origin(int(rank[1] or rank[2]) if rank else None, int(pid[1]) if pid else None)
+
+
+def origin_of(line: str) -> Origin:
+    """Read who printed a line, from its prefix and from the runtime's own tag."""
+    origin, tag = prefix_origin_of(line[:_LONGEST_PREFIX]), linear(_RUNTIMES_TAG).search(line)
+    if tag is None:
+        return origin
+    return Origin(origin.rank, origin.pid or (int(tag[1]) if tag[1] else None), tag[2])
 
 
 def _has_pasted_colour(block: bytes) -> bool:

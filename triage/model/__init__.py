@@ -1,1 +1,1 @@
-"""Plain data that the stages hand each other."""
+"""Frozen data that the stages hand each other. What a command publishes is a dataclass."""

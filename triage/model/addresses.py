@@ -2,13 +2,15 @@
 
 from typing import Annotated, NewType
 
+from msgspec import Meta
+
 RecordedAddress = NewType("RecordedAddress", int)
 """An address in the captured process."""
 
 LiveAddress = NewType("LiveAddress", int)
 """An address in a replay process."""
 
-Hex = Annotated[str, "^0x(0|[1-9a-f][0-9a-f]*)$"]
+Hex = Annotated[str, Meta(pattern="^0x(0|[1-9a-f][0-9a-f]*)$")]
 """An address as reports give it, with the pattern that schemas hold it to."""
 
 PAGE_SIZE = 4096

@@ -1,14 +1,13 @@
 """The finding: everything that one triage concluded, and why."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from triage.model.addresses import Hex
+from triage.model.archive import Fidelity, KernelCode
 from triage.model.charts import Charts
-from triage.model.kernels import KernelCode
-from triage.model.memory import FaultLocation, MemoryUse, Mismatch, Problem
+from triage.model.memory import DifferingReadBack, FaultLocation, MemoryUse, Problem
 from triage.model.observations import Evidence
 from triage.model.verdicts import Attribution, FaultClass, Outcome
-from triage.version import __version__
 
 SCHEMA_VERSION = 1
 
@@ -44,7 +43,7 @@ class Failure:
     line: int | None = None
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ProcessRow:
     process: str
     format_version: int | None
@@ -59,7 +58,6 @@ class ProcessRow:
     last_in_flight: str | None = None
     fault_class: FaultClass | None = None
     """Set for each process that was triaged."""
-    some_kernels: tuple[str | None, ...] = field(default=(), metadata={"json": False})
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +66,7 @@ class Replay:
     log: str
     playback: str
     libraries: list[str]
-    """Those that the loader should pick. A crash loses playback's own list with its stdout."""
+    """The libraries that the loader should pick. A crash loses playback's own list."""
     gpu: str | None
     visible_devices: str | None
     """The value given to HIP_VISIBLE_DEVICES."""
@@ -77,14 +75,6 @@ class Replay:
     exit_status: int | None
     """As a shell gives it. None if the replay was stopped."""
     last_line: str
-
-
-@dataclass(frozen=True, slots=True)
-class Fidelity:
-    """Recorded APIs that playback does not reproduce, with the number of calls where known."""
-
-    skipped: dict[str, int | None] = field(default_factory=dict)
-    refused: dict[str, int | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,79 +99,85 @@ class KnownIssue:
     link: str | None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    schema_version: int = SCHEMA_VERSION
-    summary: str = ""
-    outcome: Outcome = field(init=False)
+    schema_version: int
+    summary: str
+    outcome: Outcome
     fault_class: FaultClass
-    kernel_name: str | None = None
-    kernel_demangled: str | None = None
-    kernel_short: str | None = None
-    kernel_family: str | None = None
-    attribution: Attribution | None = None
-    suspects: list[Suspect] = field(default_factory=list)
-    fault_address: Hex | None = None
-    fault_reason: str | None = None
-    fault_location: FaultLocation | None = None
-    evidence: list[Evidence] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    next_steps: list[Step] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    original: Failure | None = None
-    original_location: FaultLocation | None = None
-    reproduced: bool | None = None
-    signature: str | None = None
-    signature_is_weak: bool = False
-    known_issue: KnownIssue | None = None
-    repeat: Repeats | None = None
-    problems: list[Problem] = field(default_factory=list)
-    blind_spots: list[str] = field(default_factory=list)
-    mismatch: Mismatch | None = None
-    memory: MemoryUse | None = None
-    kernel_code: list[KernelCode] = field(default_factory=list)
-    fidelity: Fidelity = field(default_factory=Fidelity)
+    kernel_name: str | None
+    kernel_demangled: str | None
+    kernel_short: str | None
+    kernel_family: str | None
+    attribution: Attribution | None
+    suspects: list[Suspect]
+    fault_address: Hex | None
+    fault_reason: str | None
+    fault_location: FaultLocation | None
+    evidence: list[Evidence]
+    notes: list[str]
+    next_steps: list[str]
+    failures: list[Failure]
+    original: Failure | None
+    original_location: FaultLocation | None
+    reproduced: bool | None
+    signature: str | None
+    signature_is_weak: bool
+    known_issue: KnownIssue | None
+    repeat: Repeats | None
+    problems: list[Problem]
+    blind_spots: list[str]
+    mismatch: DifferingReadBack | None
+    memory: MemoryUse | None
+    kernel_code: list[KernelCode]
+    fidelity: Fidelity
 
-    gpu_node: str | None = None
-    grid: str | None = None
-    workgroup: str | None = None
-    kernarg_address: Hex | None = None
-    failing_api: str | None = None
-    failing_event_seq: int | None = None
-    failing_call_index: int | None = None
-    failing_thread: int | None = None
-    last_progress_kernel: str | None = None
-    last_event_kernel: str | None = None
-    kernels_launched: int | None = None
-    d2h_pass: int | None = None
-    d2h_fail: int | None = None
-    d2h_attempted: int | None = None
-    replay: Replay | None = None
-    replay_signal: int | None = None
-    replay_device: str | None = None
-    loaded_libraries: list[str] = field(default_factory=list)
-    reader_format_version: int | None = None
+    gpu_node: str | None
+    grid: str | None
+    workgroup: str | None
+    kernarg_address: Hex | None
+    failing_api: str | None
+    failing_event_seq: int | None
+    failing_call_index: int | None
+    failing_thread: int | None
+    last_progress_kernel: str | None
+    last_event_kernel: str | None
+    kernels_launched: int | None
+    d2h_pass: int | None
+    d2h_fail: int | None
+    d2h_attempted: int | None
+    replay: Replay | None
+    replay_signal: int | None
+    replay_device: str | None
+    loaded_libraries: list[str]
+    reader_format_version: int | None
 
-    archive: str | None = None
-    process: str | None = None
-    processes: list[ProcessRow] = field(default_factory=list)
-    archive_format_version: int | None = None
-    archive_complete: str | None = None
-    archive_events: int | None = None
-    archive_kernels: int | None = None
-    archive_kernel_names: list[str] = field(default_factory=list)
-    capture_hip_so: str | None = None
-    capture_hip_runtime_version: str | None = None
-    capture_comgr_version: str | None = None
-    capture_gcn_arch: str | None = None
-    capture_device_name: str | None = None
-    capture_device_count: int | None = None
+    archive: str | None
+    process: str | None
+    processes: list[ProcessRow]
+    archive_format_version: int | None
+    archive_complete: str | None
+    archive_events: int | None
+    archive_kernels: int | None
+    archive_kernel_names: list[str]
+    capture_hip_so: str | None
+    capture_hip_runtime_version: str | None
+    capture_comgr_version: str | None
+    capture_gcn_arch: str | None
+    capture_device_name: str | None
+    capture_device_count: int | None
 
-    sources: list[str] = field(default_factory=list)
-    reproduce_command: str | None = None
-    omitted: dict[str, int] = field(default_factory=dict)
-    tool_version: str = __version__
-    charts: Charts | None = field(default=None, metadata={"json": False})
+    sources: list[str]
+    reproduce_command: str | None
+    omitted: dict[str, int]
+    tool_version: str
 
-    def __post_init__(self) -> None:
-        self.outcome = self.fault_class.outcome
+
+@dataclass(frozen=True, slots=True)
+class FindingReport:
+    """A finding, with what is shown or grouped beside it and is no key of its JSON."""
+
+    finding: Finding
+    steps: list[Step]
+    charts: Charts | None
+    architecture: str | None

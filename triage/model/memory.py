@@ -53,7 +53,7 @@ class TensorLocation:
     allocation: AllocationRow
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class FaultLocation:
     relation: Relation
     description: str
@@ -65,7 +65,7 @@ class FaultLocation:
     tensor: TensorLocation | None = None
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
     kind: str
     severity: Severity
@@ -96,7 +96,7 @@ class HistoryEntry:
 
 
 @dataclass(frozen=True, slots=True)
-class Mismatch:
+class DifferingReadBack:
     """The first read-back whose data differed."""
 
     seq: int

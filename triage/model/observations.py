@@ -1,74 +1,11 @@
-"""What a log shows, before anything is concluded from it."""
+"""What the lines of a log say, before anything is concluded from them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from functools import lru_cache
+from dataclasses import dataclass
 
-from triage.model.addresses import LiveAddress, RecordedAddress
-from triage.model.verdicts import FaultClass
+from msgspec import Struct
 
-
-class Sign(Enum):
-    """What a message proves."""
-
-    GPU_FAULT = auto()
-    """The GPU touched a bad address: one such line per process."""
-    FAULT_BRACKET = auto()
-    """The HIP runtime's account of a fault, usually with a kernel."""
-    DRIVER_FAULT = auto()
-    """A page fault in the kernel log. These come in bursts."""
-    DEVICE_ASSERT = auto()
-    """A kernel stopped itself on purpose."""
-    QUEUE_ABORT = auto()
-    """The runtime gave up on one queue."""
-    QUEUE_ERROR = auto()
-    """A GPU error with no queue or address, which a fuller report often repeats."""
-    HARDWARE_ERROR = auto()
-    GPU_RESET = auto()
-    """The GPU hung, through the fault of any process on it."""
-
-    KERNEL_NAME = auto()
-    """A fault report names a kernel."""
-    FUNCTION_AT_FAULT = auto()
-    """A function that was running, which may be a callee of the kernel."""
-    PACKET = auto()
-    """A field of the dispatch packet at the head of the queue."""
-
-    WAIT_FAILED = auto()
-    """The wait after one launch returned an error."""
-    LAUNCH_FAILED = auto()
-    ERROR = auto()
-    """A fatal error that the host side reported."""
-    UNSPECIFIED_ERROR = auto()
-    """A library says that a HIP call failed, and another line may say how."""
-    ALLOCATION_FAILED = auto()
-    """Out of memory, which is fatal only if the program then gives up."""
-    GAVE_UP = auto()
-    STALL = auto()
-    """A supervisor of the replay saw it stop advancing."""
-    MISMATCH = auto()
-    """Data read back from the GPU differs from the recording."""
-    UNCHECKED_READBACK = auto()
-    """Playback counted a failed check although it compared nothing."""
-    TIME_LIMIT = auto()
-    """Time ran out, for a reason that the message does not give."""
-    SIGNAL = auto()
-    PASS = auto()
-    FAIL = auto()
-
-    RUN_START = auto()
-    BANNER = auto()
-    """Printed once in a run, so a second one belongs to another run."""
-    LOADED = auto()
-    """A banner on stderr, so any trace before it belongs to another run too."""
-    EXIT = auto()
-    FACT = auto()
-    CAVEAT = auto()
-    NULLED_POINTER = auto()
-    """Playback could not translate a pointer, and passed null."""
-    SANITIZER_SITE = auto()
-    TRACE = auto()
+from triage.model.verdicts import Attribution, Cause, FaultClass
+from triage.wording.statement import Statement
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,107 +17,333 @@ class Evidence:
     text: str
 
 
-@dataclass(slots=True)
-class TracedLaunch:
-    evidence: Evidence
-    seq: int
-    name: str
-    """As the trace prints it, so cut short above 120 characters."""
-    ordinal: int | None = None
-    wait_began: bool = False
-    finished: bool = False
+class Origin(Struct, frozen=True):
+    """Who printed a line, as far as a launcher's prefix and the runtime's own tag say."""
+
+    rank: int | None = None
+    pid: int | None = None
+    thread: str | None = None
+
+    def is_same_process(self, other: "Origin") -> bool | None:
+        """Compare ranks and pids. None if neither is known of both."""
+        pairs = ((self.rank, other.rank), (self.pid, other.pid))
+        agreements = [ours == theirs for ours, theirs in pairs if None not in (ours, theirs)]
+        return all(agreements) if agreements else None
+
+    def may_be(self, other: "Origin") -> bool:
+        """Whether one process can have printed both. The runtime writes past most prefixes."""
+        is_same = self.is_same_process(other)
+        return not (self._has_prefix and other._has_prefix) if is_same is None else is_same
+
+    @property
+    def _has_prefix(self) -> bool:
+        return self.rank is not None or (self.pid is not None and self.thread is None)
 
 
-@dataclass(frozen=True, slots=True)
-class TracedEvent:
-    evidence: Evidence
-    index: int
-    api: str
+class Observation(Struct, frozen=True, kw_only=True):
+    """One known message. A pattern fills in what it says, and the scanner where it stands."""
 
-
-@dataclass(frozen=True, slots=True)
-class Heartbeat:
-    evidence: Evidence
-    elapsed: float
-    seq: int
-    launches: int
-    d2h_pass: int
-    d2h_fail: int
-    d2h_attempted: int
-    last_kernel: str
-
-
-@dataclass(frozen=True, slots=True)
-class PointerPair:
-    """One kernel argument in both address spaces."""
-
-    recorded: RecordedAddress
-    live: LiveAddress
-    event_index: int | None
-
-
-@dataclass(slots=True)
-class Trace:
-    """How far a run had come, folded from its tracing lines."""
-
-    launch: TracedLaunch | None = None
-    event: TracedEvent | None = None
-    event_finished: bool = False
-    last_finished_kernel: str | None = None
-    last_waited_seq: int | None = None
-    last_waited_line: int = 0
-    waits_seen: bool = False
-    skipped_a_wait: bool = False
-    """A launch had no wait of its own, which is how a stream capture shows."""
-    unwaited: list[str] = field(default_factory=list)
-    """The APIs that queued GPU work since the last completed wait, launches aside."""
-    heartbeats: list[Heartbeat] = field(default_factory=list)
-    pairs: list[PointerPair] = field(default_factory=list)
-    multi_threaded: bool = False
-    restarted: bool = False
-    """The numbering went backwards, so another run began."""
-    queued_shader: tuple[str, Evidence] | None = None
-    """The last `ShaderName`, unless a call has returned since."""
-    shader_threads: set[str] = field(default_factory=set)
-
-
-@dataclass(slots=True)
-class Observation:
-    sign: Sign
-    evidence: Evidence
-    values: Mapping[str, str] = field(default_factory=dict)
-    fault_class: FaultClass | None = None
-    origin: str | None = None
-    """The rank, task or process that a wrapper's prefix names."""
-    ends_run: bool = False
+    note: Statement | None = None
+    evidence: Evidence = Evidence("", None, "")
+    origin: Origin = Origin()
     from_playback: bool = False
-    note: str | None = None
+    ends_run: bool = False
     count: int = 1
-    trace: Trace | None = None
 
     @property
     def line(self) -> int:
         return self.evidence.line or 0
 
-    def number(self, key: str) -> int | None:
-        return to_number(self.values.get(key))
+
+class Symptom(Observation, frozen=True):
+    """A message that can be a verdict."""
+
+    fault_class: FaultClass
+    reason: str | None = None
+    """For people only. Code goes by the other fields."""
+    code: int | None = None
+    """HIP's error code."""
+    cause: Cause | None = None
 
 
-@dataclass(slots=True)
-class Log:
-    source: str
-    observations: list[Observation] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What could not be read."""
+class ReportedName(Struct, frozen=True):
+    text: str
+    is_cut: bool = False
 
 
-@lru_cache(maxsize=8192)
-def to_number(text: str | None) -> int | None:
-    """A decimal or 0x number that fits 64 bits; None for anything else."""
-    if not text or len(text) > 20:
-        return None
-    try:
-        number = int(text, 16 if text.startswith("0x") else 10)
-    except ValueError:
-        return None
-    return number if abs(number) < 1 << 64 else None
+class GpuReport(Symptom, frozen=True):
+    """A failure that the GPU's runtime or driver reports."""
+
+    address: int | None = None
+    kernel: ReportedName | None = None
+    node: str | None = None
+    agent: str | None = None
+    host: str | None = None
+    gpu: str | None = None
+    queue: str | None = None
+
+
+class GpuFault(GpuReport, frozen=True):
+    """The GPU touched a bad address: one such line for each process."""
+
+    outermost_frame: str | None = None
+
+
+class FaultBracket(GpuReport, frozen=True):
+    """The HIP runtime's account of a fault, usually with a kernel."""
+
+
+class DriverFault(GpuReport, frozen=True):
+    """A page fault in the kernel log. These come in bursts."""
+
+    pasid: str | None = None
+
+
+class Trap(GpuReport, frozen=True):
+    """A kernel stopped itself on purpose, as an assertion does."""
+
+    site: str | None = None
+
+
+class QueueError(GpuReport, frozen=True):
+    """An error of a queue or a wave, which a fuller report often repeats."""
+
+    status: str = ""
+    """As the runtime spells it."""
+
+
+class QueueAbort(QueueError, frozen=True):
+    """The runtime gave up on one queue."""
+
+
+class HardwareError(GpuReport, frozen=True):
+    """An uncorrectable error of the GPU itself."""
+
+
+class GpuReset(GpuReport, frozen=True):
+    """The GPU hung, through the fault of any process on it."""
+
+
+class KernelDump(Observation, frozen=True):
+    """The `Kernel Name:` line of a queue dump."""
+
+    kernel: ReportedName | None
+    has_packet: bool = False
+
+
+class FunctionAtFault(Observation, frozen=True):
+    """A function that was running, which may be a callee of the kernel."""
+
+    name: str
+
+
+class Packet(Observation, frozen=True):
+    """A line of the dispatch packet at the head of the queue."""
+
+    grid: str | None = None
+    workgroup: str | None = None
+    kernarg: int | None = None
+
+
+class FatalError(Symptom, frozen=True):
+    """An error on the host side that ends the work."""
+
+    library: str | None = None
+    architecture: str | None = None
+    sanitizer_check: str | None = None
+
+
+class ApiError(FatalError, frozen=True):
+    """A HIP call failed. Playback also says at which event, and in which launch."""
+
+    api: str | None = None
+    event_index: int | None = None
+    thread: int | None = None
+    launched: str | None = None
+
+
+class WaitFailed(ApiError, frozen=True):
+    """The wait after one launch or event returned an error."""
+
+
+class LaunchFailed(ApiError, frozen=True):
+    """The launch call itself returned an error."""
+
+
+class VersionMismatch(FatalError, frozen=True):
+    file_version: int | None = None
+    reader_version: int | None = None
+
+
+class UnfitHost(FatalError, frozen=True):
+    """A check of the host, which the user can override, found that a replay would fail."""
+
+
+class AllocationFailed(Symptom, frozen=True):
+    """Out of memory, which is fatal only if the program then gives up."""
+
+
+class UnspecifiedError(Symptom, frozen=True):
+    """A library says that a HIP call failed, and another line may say how."""
+
+
+class Stall(Symptom, frozen=True):
+    """A supervisor of the replay saw it stop advancing."""
+
+    launched: str | None = None
+    seq: int | None = None
+
+
+class Mismatch(Symptom, frozen=True):
+    """One read-back differs from the recording."""
+
+    size: int | None = None
+    seq: int | None = None
+    event_index: int | None = None
+
+
+class Divergence(Symptom, frozen=True):
+    """Playback sums up that read-backs differed, or stops because too many did."""
+
+    seq: int | None = None
+    failed: int | None = None
+    attempted: int | None = None
+
+
+class TimeLimit(Symptom, frozen=True):
+    """Time ran out, for a reason that the message does not give."""
+
+    seconds: int | None = None
+
+
+class Signal(Symptom, frozen=True):
+    number: int | None = None
+
+
+class RunStart(Observation, frozen=True):
+    """A supervisor started playback."""
+
+    process: str
+    waits_after_launches: bool
+
+
+class Exit(Observation, frozen=True):
+    status: int | None = None
+
+
+class Pass(Observation, frozen=True):
+    """Playback printed PASS."""
+
+
+class Fail(Observation, frozen=True):
+    """Playback printed FAIL, which it also does when no data differed."""
+
+
+class GaveUp(Observation, frozen=True):
+    """The program says that it cannot go on."""
+
+
+class NvidiaError(Observation, frozen=True):
+    """An error that only looks like HIP's."""
+
+
+class Context(Observation, frozen=True):
+    """A message that is no verdict, and by itself neither starts nor ends a run."""
+
+
+class CaptureMessage(Context, frozen=True):
+    """The process was being recorded."""
+
+
+class ArchiveTotals(Context, frozen=True):
+    events: int | None = None
+    launches: int | None = None
+    is_complete: bool | None = None
+
+
+class Banner(ArchiveTotals, frozen=True):
+    """Printed once in a run, so a second one belongs to another run."""
+
+
+class LoadBanner(Banner, frozen=True):
+    """A banner on stderr, so any trace before it belongs to another run too."""
+
+
+class ApiTable(Context, frozen=True):
+    apis: tuple[str, ...]
+
+
+class KernelTable(Context, frozen=True):
+    launches_by_name: tuple[tuple[str, int], ...]
+
+
+class ListedProcess(Struct, frozen=True):
+    pid: str
+    is_complete: bool
+    events: int
+
+
+class ProcessTable(Context, frozen=True):
+    processes: tuple[ListedProcess, ...]
+
+
+class ReplayDevice(Context, frozen=True):
+    description: str
+    architecture: str | None
+
+
+class ReplayMode(Context, frozen=True):
+    is_multi_threaded: bool
+
+
+class LoadedLibrary(Context, frozen=True):
+    path: str
+
+
+class LaunchTotal(Context, frozen=True):
+    launches: int | None
+
+
+class CheckTotals(Context, frozen=True):
+    """Playback's counts of read-back checks."""
+
+    passed: int
+    within_tolerance: int
+    failed: int
+    skipped: int
+
+
+class UncheckedReadBack(Context, frozen=True):
+    """Playback counted a failed check although it compared nothing."""
+
+
+class UnreplayedApi(Context, frozen=True):
+    api: str
+    is_refused: bool
+
+
+class NulledPointer(Context, frozen=True):
+    """Playback could not translate a pointer, and passed null."""
+
+    argument: str
+    """The kernel and the index, as printed. It tells one such message from another."""
+    pointer: int
+
+
+class SanitizerSite(Context, frozen=True):
+    site: str
+    library: str | None
+
+
+class Serialization(Context, frozen=True):
+    """An echoed setting that makes each launch wait, or ends that."""
+
+    is_on: bool
+
+
+class SavedConclusion(Context, frozen=True):
+    """What this tool concluded with the archive at hand, and added to its replay's log."""
+
+    ground: Attribution | None = None
+    kernel: str = ""
+    seq: int | None = None

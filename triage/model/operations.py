@@ -1,7 +1,8 @@
 """What recorded calls do, with the many APIs that do one thing folded together."""
 
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
 
 NULL_STREAM = 0
 LEGACY_STREAM = 1
@@ -10,12 +11,22 @@ PER_THREAD_STREAM = 2
 Head = tuple[int, int, int, int, str, int]
 """The fields that every operation starts with."""
 
-Pointer = tuple[int, int, int | None]
-"""A kernel's pointer: its value, the argument's index, and its offset if inside a struct."""
+
+def digest_of(low: int, high: int) -> str | None:
+    """The name of a blob or code object. Zero means that there is none."""
+    return f"{low:016x}{high:016x}" if low or high else None
 
 
-@dataclass(slots=True)
-class Operation:
+class Pointer(Struct, frozen=True, gc=False):
+    """A pointer among a kernel's arguments."""
+
+    value: int
+    index: int
+    offset: int | None
+    """Where it lies inside a struct argument."""
+
+
+class Operation(Struct, frozen=True):
     seq: int
     time: int
     thread: int
@@ -29,8 +40,7 @@ class Operation:
         return self.seq, self.time, self.thread, self.device, self.api, self.stream
 
 
-@dataclass(slots=True)
-class Launch(Operation):
+class Launch(Operation, frozen=True):
     name: str | None
     """None for the launch APIs whose records hold no name."""
     code_object: str | None = None
@@ -39,17 +49,23 @@ class Launch(Operation):
     pointers: tuple[Pointer, ...] = ()
     blobs: tuple[str, ...] = ()
 
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.dimensions[:3]
 
-@dataclass(slots=True)
-class GraphKernel(Operation):
+    @property
+    def block(self) -> tuple[int, ...]:
+        return self.dimensions[3:6]
+
+
+class GraphKernel(Operation, frozen=True):
     """A kernel node added to a graph by hand."""
 
     graph: int
     launch: Launch
 
 
-@dataclass(slots=True)
-class Transfer(Operation):
+class Transfer(Operation, frozen=True):
     """A copy or a fill."""
 
     waits: bool
@@ -79,9 +95,12 @@ class MemoryKind(StrEnum):
     def takes_vram(self) -> bool:
         return self in (MemoryKind.DEVICE, MemoryKind.POOL, MemoryKind.MAPPING)
 
+    @property
+    def word_for_freed(self) -> str:
+        return "unmapped" if self is MemoryKind.MAPPING else "freed"
 
-@dataclass(slots=True)
-class Allocate(Operation):
+
+class Allocate(Operation, frozen=True):
     kind: MemoryKind
     base: int | None
     """None when the record does not hold the result."""
@@ -92,8 +111,7 @@ class Allocate(Operation):
     contents: str | None = None
 
 
-@dataclass(slots=True)
-class Free(Operation):
+class Free(Operation, frozen=True):
     base: int
     size: int | None = None
     """Set when a range is unmapped."""
@@ -121,8 +139,7 @@ class Action(Enum):
     RESET_DEVICE = auto()
 
 
-@dataclass(slots=True)
-class Control(Operation):
+class Control(Operation, frozen=True):
     """A call that orders work, or builds it."""
 
     action: Action
@@ -130,15 +147,13 @@ class Control(Operation):
     other: int = 0
 
 
-@dataclass(slots=True)
-class LoadCode(Operation):
+class LoadCode(Operation, frozen=True):
     digest: str | None
     is_fat_binary: bool
     at_start_up: bool
 
 
-@dataclass(frozen=True, slots=True)
-class RegionChange:
+class RegionChange(Struct, frozen=True):
     """A framework's allocator took or gave back a tensor block or a whole segment."""
 
     time: int

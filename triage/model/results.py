@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from triage.model.addresses import Hex
+from triage.model.archive import Fidelity
 from triage.model.charts import KernelCount
-from triage.model.finding import Fidelity, KnownIssue, Suspect
+from triage.model.finding import KnownIssue, Suspect
 from triage.model.memory import ArgumentRow, FaultLocation, HistoryEntry
 from triage.model.verdicts import FaultClass
 
@@ -45,7 +46,7 @@ class ArchiveInfo:
     processes: list[ProcessInfo]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Explanation(FaultLocation):
     process: str = ""
     at_seq: int | None = None
@@ -59,7 +60,7 @@ class DifferenceKind(StrEnum):
     LENGTH = "length"
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Difference:
     kind: DifferenceKind
     seq_a: int | None

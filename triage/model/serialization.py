@@ -1,22 +1,23 @@
-"""Model objects as JSON values."""
+"""Model objects as JSON text, and back.
 
-from dataclasses import Field, fields, is_dataclass
-from typing import Any
+The text is the standard library's: msgspec's refuses the lone surrogates that paths can hold.
+"""
 
-from triage.model.finding import Step
+import json
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+_T = TypeVar("_T")
 
 
-def json_fields(kind: Any) -> list[Field[Any]]:
-    return [field for field in fields(kind) if field.metadata.get("json", True)]
+def to_json(value: object, indent: int | None = None) -> str:
+    """Write ASCII JSON. A path becomes absolute, so that it means the same to any reader."""
+    plain = msgspec.to_builtins(value, enc_hook=lambda path: str(path.absolute()))
+    return json.dumps(plain, indent=indent)
 
 
-def to_json(value: Any) -> Any:
-    if isinstance(value, Step):
-        return str(value)
-    if is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in json_fields(value)}
-    if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    return value
+def from_json(data: bytes, kind: type[_T]) -> _T:
+    """Read what `to_json` wrote. Raises ValueError if it is no `kind`."""
+    return msgspec.convert(json.loads(data), kind, dec_hook=lambda _, text: Path(text))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from triage.model.capture import Event
+from triage.model.archive import Event
 from triage.model.memory import Problem
 
 

@@ -1,6 +1,9 @@
 """The vocabulary of a verdict."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
+
+NO_REASON = "Unknown"
+"""What the runtime prints as the reason of a fault when it has none."""
 
 
 class Outcome(StrEnum):
@@ -35,7 +38,7 @@ class FaultClass(StrEnum):
 
     @property
     def outcome(self) -> Outcome:
-        """Derived, so that outcome and class cannot disagree."""
+        """The outcome that follows from the class, so that the two cannot disagree."""
         return _OUTCOMES.get(self, Outcome.ABORT)
 
     @property
@@ -76,3 +79,10 @@ class Attribution(StrEnum):
     RUNTIME = "runtime"
     SYNCHRONIZED = "synchronized"
     SOLE_KERNEL = "sole_kernel"
+
+
+class Cause(Enum):
+    """What a message says of a failure beyond its class."""
+
+    HOST_OUT_OF_MEMORY = auto()
+    GPU_OUT_OF_MEMORY = auto()

@@ -1,1 +1,1 @@
-"""One module for each format. These import only the model, and return text."""
+"""One module for each format. They return text, and conclude nothing."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from triage.model.charts import Charts
 from triage.model.memory import AllocationRow, FaultLocation
-from triage.model.wording import size_in_words
+from triage.wording import size_in_words
 
 WIDTH = 900
 CURVE_HEIGHT = 120
@@ -36,7 +36,7 @@ class Curve:
 
 
 def memory_map(charts: Charts, location: FaultLocation | None) -> MemoryMap | None:
-    """Boxes of equal width, since sizes and gaps span many orders of magnitude."""
+    """Lay out boxes of equal width, since sizes and gaps span many orders of magnitude."""
     rows = charts.neighbours
     if not rows or location is None or location.recorded_address is None:
         return None

@@ -6,17 +6,18 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from triage.model.finding import Finding
+from triage.model.finding import FindingReport
 from triage.model.results import BatchReport
 from triage.reports import figures, phrases
 from triage.reports.sections import list_sections
 from triage.reports.untrusted import inert
 
 
-def render_finding(finding: Finding) -> str:
-    charts = finding.charts
+def render_finding(report: FindingReport) -> str:
+    finding, charts = report.finding, report.charts
     return _template("finding.html").render(
         finding=finding,
+        steps=report.steps,
         charts=charts,
         sections=list_sections(finding),
         memory_map=charts and figures.memory_map(charts, finding.fault_location),

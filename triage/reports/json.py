@@ -2,12 +2,12 @@
 
 import json
 
-from triage.model.capture import Event
+from triage.model.archive import Event
 from triage.model.serialization import to_json
 
 
 def render_json(report: object) -> str:
-    return json.dumps(to_json(report), indent=2) + "\n"
+    return to_json(report, indent=2) + "\n"
 
 
 def render_event(event: Event) -> str:

@@ -38,7 +38,7 @@ def _add_case(suite: ElementTree.Element, group: str, name: str) -> ElementTree.
 
 
 def _add_result(case: ElementTree.Element, group: Group, summary: str) -> None:
-    """No verdict is neither a pass nor a failure."""
+    """Mark a case as failed, or as skipped if it has no verdict."""
     if group.fault_class.is_failure:
         result = ElementTree.SubElement(
             case, "failure", type=group.fault_class, message=inert(summary)

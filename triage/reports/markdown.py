@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from triage.model.finding import Finding
+from triage.model.finding import Finding, FindingReport
 from triage.reports import phrases
 from triage.reports.sections import list_sections
 from triage.reports.untrusted import inert
@@ -15,11 +15,12 @@ _ACTIVE = re.compile(
 )
 
 
-def render_finding(finding: Finding) -> str:
-    return "\n\n".join(_iter_blocks(finding)) + "\n"
+def render_finding(report: FindingReport) -> str:
+    return "\n\n".join(_iter_blocks(report)) + "\n"
 
 
-def _iter_blocks(finding: Finding) -> Iterator[str]:
+def _iter_blocks(report: FindingReport) -> Iterator[str]:
+    finding = report.finding
     yield f"# {finding.outcome}: {finding.fault_class}"
     yield _prose(finding.summary)
     if facts := phrases.key_facts(finding):
@@ -33,13 +34,8 @@ def _iter_blocks(finding: Finding) -> Iterator[str]:
         yield _fenced([*lines, *phrases.left_out(finding, "evidence")])
     if finding.reproduce_command:
         yield "## To reproduce"
-        yield _fenced(
-            filter(
-                None,
-                (finding.reproduce_command, finding.replay.command if finding.replay else None),
-            ),
-            "sh",
-        )
+        replay = [finding.replay.command] if finding.replay else []
+        yield _fenced([finding.reproduce_command, *replay], "sh")
     yield "## Environment"
     rows = [
         *phrases.details(finding),
@@ -52,16 +48,16 @@ def _iter_blocks(finding: Finding) -> Iterator[str]:
     for title, lines in list_sections(finding):
         yield f"## {title}"
         yield "\n".join(f"- {_prose(line)}" for line in lines)
-    if finding.next_steps:
+    if report.steps:
         yield "## Next"
-    for step in finding.next_steps:
+    for step in report.steps:
         yield _prose(step.text) + (":" if step.command else ".")
         if step.command:
             yield _fenced([step.command], "sh")
 
 
 def _iter_unknowns(finding: Finding) -> Iterator[tuple[str, str]]:
-    """Maintainers always ask for these, so their absence is shown."""
+    """Yield a row for each missing fact that maintainers always ask for."""
     if not (finding.capture_gcn_arch or finding.replay_device):
         yield "GPU", "not in the input"
     if not finding.capture_hip_runtime_version:

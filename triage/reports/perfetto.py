@@ -7,7 +7,7 @@ long it took nor when a kernel ran, so there is no span to draw.
 import json
 from typing import TextIO
 
-from triage.model.capture import Event
+from triage.model.archive import Event
 from triage.model.memory import Problem
 from triage.model.timeline import QueuedKernel
 from triage.reports.untrusted import inert

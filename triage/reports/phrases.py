@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from triage.model.archive import KernelCode
 from triage.model.finding import Failure, Finding, KnownIssue, ProcessRow, Suspect
-from triage.model.kernels import KernelCode
 from triage.model.memory import AllocationRow, ArgumentRow, Problem
 from triage.model.observations import Evidence
 from triage.model.results import BatchReport, Group
-from triage.model.verdicts import Attribution, FaultClass
-from triage.model.wording import clipped, counted, listed, size_in_words
+from triage.model.verdicts import NO_REASON, Attribution, FaultClass
+from triage.wording import clipped, counted, listed, size_in_words, text_if
 
 _GROUNDS = {
     Attribution.RUNTIME: "named by the runtime's own report",
@@ -36,6 +36,7 @@ def details(finding: Finding) -> list[Row]:
     replay = finding.replay
     capture_gpu = ", ".join(filter(None, (finding.capture_device_name, finding.capture_gcn_arch)))
     shape = finding.grid and f"grid {finding.grid} work-items, workgroup {finding.workgroup}"
+    weak = text_if(finding.signature_is_weak, " (weak)")
     rows = (
         ("Failed at", _position(finding)),
         ("Launch", shape),
@@ -53,10 +54,7 @@ def details(finding: Finding) -> list[Row]:
         *(("Library", path) for path in libraries(finding)),
         ("Read-backs", _read_backs(finding)),
         ("Replay log", replay.log if replay else None),
-        (
-            "Signature",
-            finding.signature and finding.signature + " (weak)" * finding.signature_is_weak,
-        ),
+        ("Signature", finding.signature and finding.signature + weak),
     )
     return [(label, text) for label, text in rows if text]
 
@@ -98,7 +96,7 @@ def process(row: ProcessRow) -> str:
     result = (
         f" Result: {row.fault_class}." if row.fault_class not in (None, FaultClass.UNKNOWN) else ""
     )
-    chosen = " (chosen)" * row.chosen
+    chosen = text_if(row.chosen, " (chosen)")
     return f"{row.process}{chosen}: {counted(row.events, 'event')}{launches}; {row.reason}.{result}"
 
 
@@ -139,7 +137,7 @@ def known_issue(issue: KnownIssue) -> str:
 
 
 def batch_title(report: BatchReport) -> str:
-    errors = f", {counted(len(report.errors), 'error')}" * bool(report.errors)
+    errors = text_if(report.errors, f", {counted(len(report.errors), 'error')}")
     return f"{counted(report.inputs, 'input')} in {counted(len(report.groups), 'group')}{errors}"
 
 
@@ -149,10 +147,10 @@ def group_title(group: Group) -> str:
 
 
 def group_status(group: Group) -> str:
-    weak = "Weak: nothing shows that these have one cause." * group.weak
+    weak = text_if(group.weak, "Weak: nothing shows that these have one cause.")
     if group.known_issue:
         return f"Known: {known_issue(group.known_issue)} {weak}".strip()
-    return f"{'New.' * group.fault_class.is_failure} {weak}".strip()
+    return f"{text_if(group.fault_class.is_failure, 'New.')} {weak}".strip()
 
 
 def left_out(finding: Finding, key: str, shown: int | None = None) -> Iterator[str]:
@@ -168,7 +166,8 @@ def _kernel(finding: Finding) -> str | None:
     count = len(finding.suspects) + finding.omitted.get("suspects", 0)
     if count:
         return f"unknown; {counted(count, 'suspect')} below, none of them proven"
-    return "unknown: nothing in the input names one" * finding.fault_class.can_be_a_kernels_doing
+    is_wanted = finding.fault_class.can_be_a_kernels_doing
+    return "unknown: nothing in the input names one" if is_wanted else None
 
 
 def _memory(finding: Finding) -> str | None:
@@ -178,7 +177,7 @@ def _memory(finding: Finding) -> str | None:
     if finding.fault_class is FaultClass.REPLAY_OOM and finding.memory and finding.memory.largest:
         largest = "; ".join(allocation(row) for row in finding.memory.largest)
         return f"Peak {size_in_words(finding.memory.peak_bytes)}. Largest: {largest}."
-    reason = f" ({finding.fault_reason})" if finding.fault_reason not in (None, "Unknown") else ""
+    reason = f" ({finding.fault_reason})" if finding.fault_reason not in (None, NO_REASON) else ""
     address = f"{finding.fault_address}{reason}." if finding.fault_address else ""
     location = finding.fault_location
     if (
@@ -206,7 +205,7 @@ def _repeats(finding: Finding) -> str | None:
     if repeat is None:
         return None
     shares = [f"{t.count} of {repeat.runs} {t.signature or t.fault_class}" for t in repeat.results]
-    return f"{'flaky: ' * repeat.flaky}{listed(shares)}"
+    return f"{text_if(repeat.flaky, 'flaky: ')}{listed(shares)}"
 
 
 def _position(finding: Finding) -> str:

@@ -10,7 +10,7 @@ Section = tuple[str, list[str]]
 
 
 def list_sections(finding: Finding, most: int | None = None) -> list[Section]:
-    """Those that have something to say. `most` bounds the longer lists."""
+    """List the sections that have something to say. `most` bounds the longer lists."""
 
     def items(key: str, phrase: Callable[[Any], str], limit: int | None = most) -> list[str]:
         shown = map(phrase, getattr(finding, key)[:limit])

@@ -1,5 +1,3 @@
-"""The jobs behind the commands. Only these use playback_wrapper."""
+"""The jobs behind the commands, a file for each. Only these use playback_wrapper."""
 
-from playback_wrapper.errors import HostError
-
-__all__ = ["HostError"]
+from playback_wrapper.errors import HostError as HostError

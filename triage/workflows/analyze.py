@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from triage.analysis.finding.assemble import build_finding
-from triage.analysis.finding.case import Case, judge
+from triage.analysis.diagnose import diagnose
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.known_issues import Rule
+from triage.analysis.merge import merge
+from triage.analysis.process_choice import clue_from
+from triage.analysis.verdict.precedence import Inputs, decide
 from triage.logs.scanner import read_log
-from triage.model.commands import command_line
-from triage.model.finding import Finding
+from triage.model.finding import FindingReport
+from triage.model.observations import RunStart
+from triage.wording import command_line
 from triage.workflows.options import Progress
+from triage.workflows.report import report_of
 
 
 def analyze(
@@ -17,22 +23,37 @@ def analyze(
     original_logs: Sequence[str] = (),
     archive: Path | None = None,
     process: str | None = None,
+    rules: Sequence[Rule] = (),
     progress: Progress | None = None,
-) -> Finding:
-    case = Case(
-        logs=[read_log(path) for path in dict.fromkeys(logs)],
-        original_logs=[read_log(path) for path in dict.fromkeys(original_logs)],
-        info_logs=[read_log(path) for path in dict.fromkeys(infos)],
+) -> FindingReport:
+    inputs = Inputs(
+        log=decide([read_log(path) for path in dict.fromkeys(logs)]),
+        original=decide([read_log(p, is_original=True) for p in dict.fromkeys(original_logs)]),
+        info=decide([read_log(path) for path in dict.fromkeys(infos)]),
     )
-    if archive is None:
-        finding = build_finding(case, judge(case), None)
+    if archive:
+        diagnosis = _diagnose_with_archive(inputs, archive, process, progress or Progress())
     else:
-        # The archive reader takes time to import, and a log alone does not need it.
-        from triage.workflows.processes import conclude_with_archive
-
-        finding = conclude_with_archive(case, archive, process, progress or Progress())
+        diagnosis = diagnose(inputs)
     options = (("--log", logs), ("--info", infos), ("--original-log", original_logs))
     words = [word for option, paths in options for path in sorted(paths) for word in (option, path)]
-    words += ["--archive", finding.archive] if finding.archive else []
-    finding.reproduce_command = command_line("hrr-triage", "analyze", *words)
-    return finding
+    words += ["--archive", diagnosis.at_end.summary.path] if diagnosis.at_end else []
+    return report_of(diagnosis, rules, command_line("hrr-triage", "analyze", *words))
+
+
+def _diagnose_with_archive(
+    inputs: Inputs, archive: Path, wanted: str | None, progress: Progress
+) -> Diagnosis:
+    # The archive reader takes time to import, and a log alone does not need it.
+    from triage.archive.discovery import find_processes
+    from triage.workflows.inputs import choose_processes
+
+    # A supervised replay's first line says which process it was of.
+    names = {folder.name for folder in find_processes(archive)}
+    replayed = {start.process for run in inputs.log.runs for start in run.having(RunStart)} & names
+    wanted = wanted or (replayed.pop() if len(replayed) == 1 else None)
+    chosen, candidates = choose_processes(archive, wanted, clue_from(inputs), progress)
+    if any(run.is_replay for run in inputs.log.runs):
+        # A replay's log is about one process, and would mislead about any other.
+        chosen = chosen[:1]
+    return merge([[p.diagnose(inputs.with_obstacle(p.find_damage()))] for p in chosen], candidates)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from triage.errors import TriageError
-from triage.workflows.storage import make_private_folder, write_text
+from triage.workflows.output import make_private_folder, write_text
 
 _PACKAGE = Path(__file__).parent.parent
 _SUFFIX = ".schema.json"

@@ -13,12 +13,12 @@ from triage.archive.process import ProcessArchive
 from triage.errors import TriageError, reason_of
 from triage.host.libraries import HIP, examine_libraries
 from triage.logs.scanner import scan
-from triage.model.commands import command_line
+from triage.model.observations import CaptureMessage
 from triage.model.results import CaptureReport, RecordedProcess
-from triage.model.wording import size_in_words
+from triage.wording import command_line, size_in_words
 from triage.workflows.doctor import find_program
 from triage.workflows.options import Progress
-from triage.workflows.storage import make_private_folder
+from triage.workflows.output import make_private_folder
 
 _AMPLE_SPACE = 50 << 30
 _NO_LIMIT = 1 << 62
@@ -64,7 +64,7 @@ def capture(
 
 
 def _new_log(folder: Path, progress: Progress) -> ReplayLog:
-    """An earlier log moves aside, since `run` takes DIR.log for this capture's own."""
+    """Start DIR.log. An earlier one moves aside, since `run` takes it for this capture's own."""
     path = Path(f"{folder}.log")
     try:
         if os.path.lexists(path):
@@ -83,7 +83,7 @@ def _iter_space_warning(folder: Path) -> Iterator[str]:
 
 
 def _iter_doubts(program: Path, environ: Mapping[str, str]) -> Iterator[str]:
-    """Only warnings: a launcher or a Python package may load another runtime than we can see."""
+    """Warn if the runtime cannot capture. A launcher or a Python package may load another."""
     libraries = examine_libraries(program, environ, "this shell's environment")
     runtime = libraries.loading(HIP)
     if runtime and not libraries.may_capture:
@@ -95,14 +95,15 @@ def _iter_doubts(program: Path, environ: Mapping[str, str]) -> Iterator[str]:
 
 def _recorded(folder: Path) -> list[RecordedProcess]:
     folders = find_processes(folder) if is_archive(folder) else []
-    counted = ((path.name, ProcessArchive(path).get_census()) for path in folders)
-    return [RecordedProcess(name, census.events, census.complete) for name, census in counted]
+    counted = ((path.name, ProcessArchive(path).get_counts()) for path in folders)
+    return [RecordedProcess(name, counts.events, counts.complete) for name, counts in counted]
 
 
 def _said_by_capture(log: ReplayLog) -> list[str]:
     with log.reopen() as file:
-        observations = scan(file, str(log.path), log.flush()).observations
-    return list(dict.fromkeys(o.note for o in observations if o.note and "captured" in o.values))
+        runs = scan(file, str(log.path), log.flush()).runs
+    notes = (message.note for run in runs for message in run.having(CaptureMessage))
+    return list(dict.fromkeys(str(note) for note in notes if note))
 
 
 def _why_nothing(processes: list[RecordedProcess], environ: Mapping[str, str]) -> list[str]:

@@ -1,18 +1,18 @@
 """Streams two captures side by side."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from triage.analysis.diff import Comparison, compare, counts_in_a_diff
-from triage.analysis.finding.memory_findings import mismatch_at
-from triage.analysis.verdict.position import Position
+from triage.analysis.state.process_state import Position
 from triage.archive.files import open_inside
 from triage.archive.process import ProcessArchive
 from triage.model.addresses import Hex
-from triage.model.capture import Event
+from triage.model.archive import Event
 from triage.model.memory import ArgumentRow
 from triage.model.results import DifferenceKind, DiffReport
-from triage.workflows.reading import take_snapshot
+from triage.workflows.inputs import OpenProcess
 
 _BLOCK_SIZE = 1 << 20
 
@@ -24,9 +24,11 @@ def diff(a: ProcessArchive, b: ProcessArchive) -> DiffReport:
     )
     difference = result.difference
     if difference and difference.kind is DifferenceKind.DATA:
-        difference.address_a, difference.launches_a = _buffer(a, difference.seq_a)
-        difference.address_b, difference.launches_b = _buffer(b, difference.seq_b)
-    notes = [*a.ids.warnings, *b.ids.warnings, *_iter_notes(result, len(threads) > 2)]
+        address, launches = _buffer(a, difference.seq_a)
+        difference = replace(difference, address_a=address, launches_a=launches)
+        address, launches = _buffer(b, difference.seq_b)
+        difference = replace(difference, address_b=address, launches_b=launches)
+    notes = [*map(str, a.ids.warnings + b.ids.warnings), *_iter_notes(result, len(threads) > 2)]
     return DiffReport(
         str(a.folder), str(b.folder), difference is None, difference, result.calls, notes
     )
@@ -43,7 +45,7 @@ def _iter_calls(
 
 
 def _same_data(a: ProcessArchive, b: ProcessArchive, blob_a: str, blob_b: str) -> bool | None:
-    """Two hash functions exist, so different names need not mean different bytes."""
+    """Compare two blobs. Two hash functions exist, so other names need not mean other bytes."""
     try:
         with (
             open_inside(a.folder, a.store.blob_path(blob_a)) as first,
@@ -58,7 +60,7 @@ def _same_data(a: ProcessArchive, b: ProcessArchive, blob_a: str, blob_b: str) -
 
 
 def _buffer(process: ProcessArchive, seq: int | None) -> tuple[Hex | None, list[ArgumentRow]]:
-    copy = mismatch_at(take_snapshot(process, Position(seq or 0, exact=True), of_read_back=True))
+    copy = OpenProcess(process).read_back_at(Position(seq or 0))
     return (copy.address, copy.launches) if copy else (None, [])
 
 

@@ -15,10 +15,11 @@ from playback_wrapper.playback import probe
 from triage.archive.discovery import find_processes
 from triage.archive.process import ProcessArchive
 from triage.errors import TriageError
-from triage.host.coverage import hip_exports, without_ids
+from triage.host.exports import hip_exports, without_ids
 from triage.host.libraries import HIP, Libraries, examine_libraries
 from triage.model.host import Check, DoctorReport, Status, UnrecordedExports
-from triage.model.wording import counted, listed
+from triage.wording import counted, listed
+from triage.workflows.replay.preparation import iter_doubts_about
 
 _FEATURES = ("--trace-sync", "--sync-watchdog-ms", "--guard-segments", "--no-placement")
 
@@ -98,7 +99,7 @@ def _group_of(device: Path) -> str:
 
 
 def _gpus(inventory: Inventory) -> Check:
-    notes = "".join(f" {note}" for note in inventory.notes)
+    notes = "".join(f" {note}" for note in iter_doubts_about(inventory))
     if not inventory.installed:
         fix = "Use a host with an AMD GPU to replay. All else works here, with --no-replay."
         return Check("gpu", Status.ERROR, f"No AMD GPU was found.{notes}", fix)
@@ -121,7 +122,8 @@ def _masks(inventory: Inventory, environ: Mapping[str, str]) -> Check:
     installed = inventory.installed or [Gpu(smi_index=index) for index in range(64)]
     numbered = masks.after_rocr_mask(installed, environ)
     left = masks.after_hip_mask(numbered, masks.hip_mask(environ))
-    if not inventory.installed and (left or "GPU-" in given.upper()):
+    by_uuid = any("GPU-" in environ.get(name, "").upper() for name in masks.MASKS)
+    if not inventory.installed and (left or by_uuid):
         return Check(
             "masks", Status.UNKNOWN, f"{given}, and there is no list of GPUs to try it on."
         )

@@ -4,22 +4,24 @@ import json
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import jsonschema
 import yaml
 
 from triage.analysis.known_issues import Rule
 from triage.errors import TriageError, reason_of
 from triage.model.finding import KnownIssue
-from triage.model.wording import clipped
+from triage.wording import clipped
 from triage.workflows.bundled import schema_text
 
 MAX_SIZE = 1 << 20
 _MAX_NODES = 200_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEE_SCHEMA = "See `hrr-triage schema known-issues`."
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Every scalar is text, so that an id of 1234 or 2026-01-01 stays what was written."""
+    """Loads every scalar as text, so that an id of 1234 or 2026-01-01 stays what was written."""
 
 
 for _kind in ("int", "float", "bool", "timestamp"):
@@ -51,10 +53,7 @@ def read_rules(path: Path) -> list[Rule]:
 
 
 def _as_text(data: bytes) -> str:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = str(charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best())
     # A paste brings no-break spaces and code fences, and PyYAML refuses even a trailing tab.
     lines = (line.rstrip(" \t\r") for line in text.replace("\u00a0", " ").split("\n"))
     return "\n".join("" if line.startswith("```") else line for line in lines)
@@ -79,7 +78,7 @@ def _parse(path: Path, text: str) -> tuple[yaml.Node | None, Any]:
 
 
 def _check_nodes(path: Path, root: yaml.Node) -> None:
-    """YAML lets a repeated key replace the first in silence, and aliases expand without bound."""
+    """Refuse a repeated key, which YAML takes in silence, and aliases that expand without end."""
     unvisited = [root]
     for _ in range(_MAX_NODES):
         if not unvisited:

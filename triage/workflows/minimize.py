@@ -5,29 +5,30 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from playback_wrapper.interrupts import Interrupt
-from triage.analysis.finding.case import Capture
-from triage.analysis.queries import is_idle_query
+from triage.analysis.diagnosis import Diagnosis
 from triage.analysis.shrink.outline import outline_of
 from triage.analysis.shrink.search import Plan, Search
+from triage.analysis.verdict.precedence import Inputs
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.process import ProcessArchive
 from triage.archive.writer import write_subset
 from triage.errors import TriageError, reason_of
-from triage.model.finding import Finding
+from triage.hip.queries import is_idle_query
 from triage.model.results import MinimizeReport
 from triage.model.verdicts import FaultClass
-from triage.model.wording import counted
-from triage.workflows.inspection import EventFilter, iter_events
+from triage.wording import counted
+from triage.workflows.events import EventFilter, iter_events
+from triage.workflows.inputs import OpenProcess
 from triage.workflows.options import Progress, ReplayOptions
-from triage.workflows.reading import read_activity, read_capture
-from triage.workflows.replay_setup import set_up
-from triage.workflows.replayer import Replayer, replaying
-from triage.workflows.run import case_before_replay
-from triage.workflows.storage import make_private_folder, refuse_inside, work_directory
+from triage.workflows.output import make_private_folder, refuse_inside, work_directory
+from triage.workflows.replay.preparation import prepare
+from triage.workflows.replay.replayer import Replayer, replaying, save_conclusion
+from triage.workflows.report import report_of
 
 _SHORTEST_TIMEOUT = 0.1
 # Their records may name blobs in places that the reader does not know.
@@ -39,92 +40,86 @@ class _Stop(Exception):
 
 
 def minimize(
-    process: ProcessArchive,
+    process: OpenProcess,
     output: Path,
     options: ReplayOptions,
     budget: float,
     environ: Mapping[str, str],
     progress: Progress,
 ) -> MinimizeReport:
-    """`budget` is in seconds; 0 lifts it."""
+    """Write the least of an archive that fails alike. `budget` is in seconds; 0 lifts it."""
     deadline = time.monotonic() + budget if budget else None
-    output = Path(os.path.realpath(output))
-    refuse_inside(output, [process.folder], "-o")
+    output, folder = Path(os.path.realpath(output)), process.archive.folder
+    refuse_inside(output, [folder], "-o")
     if os.path.lexists(output) and not (output.is_dir() and not any(output.iterdir())):
         raise TriageError(f"{output} is in use. Give -o a new or empty folder.")
-    capture = read_capture(process)
-    setup = set_up(process, capture, options, environ)
+    setup = prepare(process, options, environ)
     if not setup.can_replay:
-        why = setup.obstacles[0].reason if setup.obstacles else setup.why_not
+        why = setup.obstacle.reason if setup.obstacle else setup.why_not
         raise TriageError(f"Minimizing takes replays, and {why}. See `hrr-triage doctor`.")
-    workdir, interrupt = work_directory(options.workdir, process.folder, environ), Interrupt()
+    workdir, interrupt = work_directory(options.workdir, folder, environ), Interrupt()
     with (
         interrupt.catching(),
         _scratch_beside(output) as scratch,
-        replaying(setup, options, environ, workdir, interrupt, progress) as replayer,
+        replaying(setup, workdir, interrupt, progress) as replayer,
     ):
-        return _Minimizer(process, capture, replayer, scratch, deadline).run(output)
+        return _Minimizer(process, replayer, scratch / "draft", deadline).run(output)
 
 
 class _Minimizer:
     def __init__(
-        self,
-        source: ProcessArchive,
-        capture: Capture,
-        replayer: Replayer,
-        scratch: Path,
-        deadline: float | None,
+        self, source: OpenProcess, replayer: Replayer, draft: Path, deadline: float | None
     ) -> None:
-        self._source = source
-        self._capture = capture
+        self._source, self._counts = source, source.at_end.summary.counts
         self._replayer = replayer
-        self._trial = scratch / "trial"
+        self._draft = draft
         self._deadline = deadline
-        self._outline = outline_of(source.iter_operations(), source.store)
+        self._outline = outline_of(source.archive)
         self._replays = 0
         self._replay_seconds = 0.0
-        self._signature: str | None = None
+        self._failure = self._first_failure()
 
     def run(self, output: Path) -> MinimizeReport:
-        failure = self._first_failure()
-        search = Search(self._outline, self._capture.census.last_seq or 0, self._fails)
+        failure = self._failure
+        search = Search(self._outline, self._counts.last_seq or 0, self._fails)
         is_mismatch = failure.fault_class is FaultClass.NAN_INF_DIVERGENCE
-        failing_seq = failure.mismatch.seq if failure.mismatch else failure.failing_event_seq
-        stopped_early = None
+        failing_seq = failure.mismatch.seq if failure.mismatch else failure.call.seq
+        stopped_early, verified = None, False
         try:
-            search.run(failing_seq, is_mismatch, _idle_calls(self._source))
+            search.run(failing_seq, is_mismatch, _idle_calls(self._source.archive))
         except _Stop as stop:
             stopped_early = str(stop)
         self._write(search.best, may_link=False)
-        _publish(self._trial, output)
-        result = ProcessArchive(output)
-        verified = self._verify(result)
+        _publish(self._draft, output)
+        result = OpenProcess(ProcessArchive(output))
+        with suppress(_Stop):
+            verified = self._recurs(result)
         return MinimizeReport(
-            source=str(self._source.folder),
-            output=str(result.folder),
-            signature=self._signature or "",
-            kernel_name=failure.kernel_name,
-            events_before=self._capture.census.events,
-            events_after=result.get_census().events,
-            launches_before=self._capture.study.launches,
-            launches_after=read_activity(result).launches,
+            source=str(self._source.archive.folder),
+            output=str(output),
+            signature=failure.signature.text or "",
+            kernel_name=failure.kernel,
+            events_before=self._counts.events,
+            events_after=result.at_end.summary.counts.events,
+            launches_before=self._source.at_end.launches,
+            launches_after=result.at_end.launches,
             replays=self._replays,
             verified=verified,
             stopped_early=stopped_early,
             notes=_notes(failure, is_mismatch),
         )
 
-    def _first_failure(self) -> Finding:
+    def _first_failure(self) -> Diagnosis:
         try:
-            for _ in range(self._replayer.options.repeat):
-                finding = self._replay(self._source, self._capture, keep_log=True)
-                if finding.fault_class.is_workload_failure:
-                    self._signature = finding.signature
-                    return finding
+            for _ in range(self._replayer.setup.options.repeat):
+                diagnosis = self._replay(self._source)
+                if diagnosis.fault_class.is_workload_failure:
+                    return diagnosis
         except _Stop as stop:
             raise TriageError(
                 f"Nothing was written: {stop} before the first replay failed."
             ) from stop
+        finding = report_of(diagnosis).finding
         raise TriageError(
             f"The archive does not fail in a way that can be minimized ({finding.fault_class}). "
             f"{finding.summary} For a flaky failure, try --repeat 5 or --no-sync."
@@ -135,68 +130,64 @@ class _Minimizer:
         if self._deadline and time.monotonic() + 2 * self._replay_seconds > self._deadline:
             raise _Stop("the budget ran out")
         self._write(plan, may_link=True)
-        fails = self._recurs(ProcessArchive(self._trial))
-        launches = sum(map(plan.keeps, self._outline.launches))
+        fails = self._recurs(OpenProcess(ProcessArchive(self._draft)))
+        launches = counted(sum(map(plan.keeps, self._outline.launches)), "launch")
         outcome = "still fails" if fails else "does not fail that way"
-        self._replayer.progress.say(
-            f"Replay {self._replays}: with {counted(launches, 'launch')} it {outcome}"
-        )
+        self._replayer.progress.say(f"Replay {self._replays}: with {launches} it {outcome}")
         return fails
 
-    def _verify(self, result: ProcessArchive) -> bool:
-        try:
-            return self._recurs(result)
-        except _Stop:
-            return False
+    def _recurs(self, process: OpenProcess) -> bool:
+        attempts = range(self._replayer.setup.options.repeat)
+        return any(self._replay(process).signature == self._failure.signature for _ in attempts)
 
-    def _recurs(self, archive: ProcessArchive) -> bool:
-        capture = read_capture(archive)
-        attempts = range(self._replayer.options.repeat)
-        return any(self._replay(archive, capture).signature == self._signature for _ in attempts)
-
-    def _replay(self, archive: ProcessArchive, capture: Capture, keep_log: bool = False) -> Finding:
-        replayer, started = self._replayer, time.monotonic()
+    def _replay(self, process: OpenProcess) -> Diagnosis:
+        """Replay within the budget. Only the logs of the source are kept."""
+        replayer, settings, started = (
+            self._replayer,
+            self._replayer.setup.settings,
+            time.monotonic(),
+        )
         if replayer.interrupt:
             raise _Stop("it was interrupted")
         left = max(self._deadline - started, _SHORTEST_TIMEOUT) if self._deadline else 0
-        timeout = min(filter(None, (left, replayer.options.timeout)), default=0)
+        timeout = min(filter(None, (left, settings.clocks.timeout)), default=0)
         self._replays += 1
-        finding = replayer.replay(archive, case_before_replay(replayer.setup, capture), timeout)
+        settings = replace(settings, clocks=replace(settings.clocks, timeout=timeout))
+        trial = replayer.replay(process.archive, settings)
+        diagnosis = process.diagnose(Inputs().with_trial(trial))
         self._replay_seconds = time.monotonic() - started
-        if finding.replay and not keep_log:
-            Path(finding.replay.log).unlink(missing_ok=True)
+        if process is self._source:
+            save_conclusion(trial, diagnosis)
+        else:
+            Path(trial.replay.log).unlink(missing_ok=True)
         if replayer.interrupt:
             raise _Stop("it was interrupted")
         # A replay that the budget cut short may look like a hang.
-        if (
-            finding.replay
-            and finding.replay.exit_status is None
-            and 0 < left <= self._replay_seconds
-        ):
+        if trial.replay.exit_status is None and 0 < left <= self._replay_seconds:
             raise _Stop("the budget ran out")
-        return finding
+        return diagnosis
 
     def _write(self, plan: Plan, may_link: bool) -> None:
-        files, census = self._outline.files, self._capture.census
+        files, counts, source = self._outline.files, self._counts, self._source.archive
         needed = {digest for seq, digests in files.items() if plan.keeps(seq) for digest in digests}
         named = {digest for digests in files.values() for digest in digests}
-        has_opaque_records = any(api.startswith(_OPAQUE_APIS) for api in census.api_counts) or (
-            (census.format_version or 0) >= 13 and any(map(plan.keeps, self._outline.graph_kernels))
+        has_opaque_records = any(api.startswith(_OPAQUE_APIS) for api in counts.by_api) or (
+            (counts.format_version or 0) >= 13 and any(map(plan.keeps, self._outline.graph_kernels))
         )
 
         def keeps_file(digest: str) -> bool:
             # Playback searches all code objects for a kernel whose launch names none.
-            is_code = self._source.store.has_code_object(digest)
+            is_code = source.store.has_code_object(digest)
             return digest in needed or (digest not in named and (has_opaque_records or is_code))
 
-        shutil.rmtree(self._trial, ignore_errors=True)
-        self._trial.mkdir(mode=0o700)
-        write_subset(self._source, self._trial, plan.keeps, keeps_file, may_link)
+        shutil.rmtree(self._draft, ignore_errors=True)
+        self._draft.mkdir(mode=0o700)
+        write_subset(source, self._draft, plan.keeps, keeps_file, may_link)
 
 
 def _idle_calls(process: ProcessArchive) -> Iterator[int]:
-    """Queries, and each hipSetDevice that changes nothing."""
-    apis = [api for api in process.get_census().api_counts if is_idle_query(api)]
+    """Yield the queries, and each hipSetDevice that changes nothing."""
+    apis = [api for api in process.get_counts().by_api if is_idle_query(api)]
     devices: dict[int, object] = {}
     for event in iter_events(process, EventFilter(apis=[*apis, "hipSetDevice"])):
         if event.api != "hipSetDevice" or devices.get(event.thread) == event.fields.get("deviceId"):
@@ -205,27 +196,27 @@ def _idle_calls(process: ProcessArchive) -> Iterator[int]:
             devices[event.thread] = event.fields.get("deviceId")
 
 
-def _notes(failure: Finding, is_mismatch: bool) -> list[str]:
+def _notes(failure: Diagnosis, is_mismatch: bool) -> list[str]:
     notes = ["The archive still holds the program's data and code in the clear."]
     if is_mismatch:
         notes.append("Every launch that could feed the differing buffer was kept.")
-    elif failure.signature_is_weak:
+    elif failure.signature.is_weak:
         notes.append("The signature names no kernel, so this may be another failure of its class.")
     return notes
 
 
-def _publish(trial: Path, output: Path) -> None:
+def _publish(draft: Path, output: Path) -> None:
     if not output.exists():
-        trial.rename(output)
+        draft.rename(output)
         return
     # The folder may be someone's working directory. It is an archive only once it has its events.
-    for path in sorted(trial.iterdir(), key=lambda path: path.name == EVENTS_FILE):
+    for path in sorted(draft.iterdir(), key=lambda path: path.name == EVENTS_FILE):
         shutil.move(path, output / path.name)
 
 
 @contextmanager
 def _scratch_beside(output: Path) -> Iterator[Path]:
-    """On the output's file system, so that the result can appear in one step."""
+    """Make a folder on the output's file system, so that the result can appear in one step."""
     parent = make_private_folder(output.absolute().parent)
     try:
         with tempfile.TemporaryDirectory(prefix=f".{output.name}.partial-", dir=parent) as scratch:

@@ -2,108 +2,90 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from playback_wrapper.interrupts import Interrupt
-from triage.analysis.finding.case import Capture, Case
-from triage.analysis.finding.combine import combine_repeats
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.known_issues import Rule
+from triage.analysis.merge import merge
 from triage.analysis.process_choice import clue_from
-from triage.analysis.verdict.decide import decide
+from triage.analysis.verdict.precedence import Inputs, decide
 from triage.archive.discovery import log_beside
-from triage.archive.process import ProcessArchive
 from triage.logs.scanner import read_log, scan
-from triage.model.commands import command_line
-from triage.model.finding import Finding
-from triage.model.observations import Log
-from triage.workflows.conclude import conclude
+from triage.model.finding import FindingReport
+from triage.wording import command_line
+from triage.wording.notes import Note
+from triage.wording.reasons import WhyNoReplay
+from triage.workflows.inputs import OpenProcess, choose_processes
 from triage.workflows.options import Progress, ReplayMode, ReplayOptions
-from triage.workflows.processes import triage_processes
-from triage.workflows.replay_setup import Setup, set_up
-from triage.workflows.replayer import replaying
-from triage.workflows.storage import work_directory
+from triage.workflows.output import work_directory
+from triage.workflows.replay.preparation import prepare
+from triage.workflows.replay.replayer import replaying, save_conclusion
+from triage.workflows.replay.setup import Setup
+from triage.workflows.report import report_of
 
 
-@dataclass(frozen=True)
-class Run:
-    options: ReplayOptions
-    environ: Mapping[str, str]
-    progress: Progress = field(default_factory=Progress)
-    interrupt: Interrupt = field(default_factory=Interrupt)
-
-    def triage(
-        self, archive: Path, process: str | None = None, original_logs: Sequence[str] = ()
-    ) -> Finding:
-        paths = list(original_logs) or list(filter(None, [log_beside(archive)]))
-        original = [read_log(path) for path in paths]
-        triaged: list[str] = []
-
-        def triage_one(opened: ProcessArchive, capture: Capture) -> Finding | None:
-            if self.interrupt and triaged:
-                return None
-            triaged.append(capture.name)
-            return self._triage_process(opened, capture, original)
-
-        clue = clue_from(decide(original), decide([]))
-        finding = triage_processes(archive, process, clue, self.progress, triage_one)
-        words = [word for path in original_logs for word in ("--original-log", path)]
-        finding.reproduce_command = command_line(
-            "hrr-triage", "run", finding.archive, *words, *self._deciding_options()
-        )
-        return finding
-
-    def _triage_process(
-        self, process: ProcessArchive, capture: Capture, original: list[Log]
-    ) -> Finding:
-        setup = set_up(process, capture, self.options, self.environ)
-        case = case_before_replay(setup, capture)
-        case.original_logs = original
-        if not setup.can_replay:
-            why = setup.why_not or "it is certain to fail"
-            case.notes.insert(0, f"Nothing was replayed: {why}.")
-            case.info_logs = _ask_playback(setup, process, capture)
-            return conclude(case, process)
-        workdir = work_directory(self.options.workdir, process.folder, self.environ)
-        findings: list[Finding] = []
-        with (
-            self.interrupt.catching(),
-            replaying(
-                setup, self.options, self.environ, workdir, self.interrupt, self.progress
-            ) as replayer,
-        ):
-            while len(findings) < self.options.repeat and not (self.interrupt and findings):
-                findings.append(replayer.replay(process, case))
-        if self.interrupt and len(findings) > 1:
-            del findings[-1]
-        return combine_repeats(findings) if self.options.repeat > 1 else findings[0]
-
-    def _deciding_options(self) -> list[str]:
-        options = self.options
-        words = ["--no-replay"] if options.mode is None else []
-        if options.mode not in (None, ReplayMode.AUTO):
-            words += ["--replay", str(options.mode)]
-        words += ["--image", options.image] if options.image else []
-        words += [
-            word for path in options.playbacks for word in ("--playback", str(path.absolute()))
-        ]
-        words += [] if options.synchronize else ["--no-sync"]
-        return words + (["--repeat", str(options.repeat)] if options.repeat > 1 else [])
+def run(
+    archive: Path,
+    options: ReplayOptions,
+    environ: Mapping[str, str],
+    progress: Progress,
+    wanted: str | None = None,
+    original_logs: Sequence[str] = (),
+    rules: Sequence[Rule] = (),
+    interrupt: Interrupt | None = None,
+) -> FindingReport:
+    """Triage the process that failed, or each of those that are equally likely to have."""
+    paths = original_logs or filter(None, [log_beside(archive)])
+    inputs = Inputs(original=decide([read_log(path, is_original=True) for path in paths]))
+    chosen, candidates = choose_processes(archive, wanted, clue_from(inputs), progress)
+    interrupt = Interrupt() if interrupt is None else interrupt
+    by_process: list[list[Diagnosis]] = []
+    for process in chosen:
+        if not (interrupt and by_process):
+            setup = prepare(process, options, environ)
+            by_process.append(_attempts(process, setup, setup.add_to(inputs), progress, interrupt))
+    diagnosis = merge(by_process, candidates, repeated=options.repeat > 1)
+    words = [diagnosis.at_end.summary.path] if diagnosis.at_end else []
+    words += [word for path in original_logs for word in ("--original-log", path)]
+    command = command_line("hrr-triage", "run", *words, *_deciding_options(options))
+    return report_of(diagnosis, rules, command)
 
 
-def case_before_replay(setup: Setup, capture: Capture) -> Case:
-    return Case(
-        capture=capture,
-        obstacles=setup.obstacles,
-        reader_version=setup.playback.format_version if setup.playback else None,
-        notes=[*setup.warnings, *setup.notes],
-        steps=setup.steps,
-    )
+def _attempts(
+    process: OpenProcess, setup: Setup, inputs: Inputs, progress: Progress, interrupt: Interrupt
+) -> list[Diagnosis]:
+    """Diagnose each replay of a process, or what is known when there can be none."""
+    if not setup.can_replay:
+        note = Note.NOT_REPLAYED(reason=setup.why_not or WhyNoReplay.CERTAIN_TO_FAIL())
+        inputs = replace(inputs, notes=[note, *inputs.notes])
+        return [process.diagnose(_with_playbacks_info(inputs, setup, process))]
+    workdir = work_directory(setup.options.workdir, process.archive.folder, setup.environ)
+    attempts: list[Diagnosis] = []
+    with interrupt.catching(), replaying(setup, workdir, interrupt, progress) as replayer:
+        while len(attempts) < setup.options.repeat and not (interrupt and attempts):
+            trial = replayer.replay(process.archive, setup.settings)
+            attempts.append(process.diagnose(inputs.with_trial(trial)))
+            save_conclusion(trial, attempts[-1])
+    return attempts[:-1] if interrupt and len(attempts) > 1 else attempts
 
 
-def _ask_playback(setup: Setup, process: ProcessArchive, capture: Capture) -> list[Log]:
-    """Playback's --info is poorer than our reader, and is asked only when that decoded nothing."""
-    census = capture.census
-    if setup.playback is None or census.id_tables or not census.events:
-        return []
-    output = setup.playback.info(process.folder).output
-    return [scan(io.BytesIO(output.encode()), "hrr-playback --info")]
+def _with_playbacks_info(inputs: Inputs, setup: Setup, process: OpenProcess) -> Inputs:
+    """Ask playback's --info, which is poorer than our reader, if that decoded nothing."""
+    counts = process.at_end.summary.counts
+    if setup.playback is None or counts.id_tables or not counts.events:
+        return inputs
+    output = setup.playback.info(process.archive.folder).output
+    return replace(inputs, info=decide([scan(io.BytesIO(output.encode()), "hrr-playback --info")]))
+
+
+def _deciding_options(options: ReplayOptions) -> list[str]:
+    words = ["--no-replay"] if options.mode is None else []
+    if options.mode not in (None, ReplayMode.AUTO):
+        words += ["--replay", str(options.mode)]
+    words += ["--image", options.image] if options.image else []
+    words += [word for path in options.playbacks for word in ("--playback", str(path.absolute()))]
+    words += [] if options.synchronize else ["--no-sync"]
+    return words + (["--repeat", str(options.repeat)] if options.repeat > 1 else [])

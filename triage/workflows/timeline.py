@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 
-from triage.analysis.finding.charts import label_of
-from triage.analysis.record.flight import GraphLaunch, Stream
-from triage.analysis.record.ranges import Allocation
+from triage.analysis.state.flight import GraphLaunch, Stream
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.state.ranges import Allocation
 from triage.archive.process import ProcessArchive
+from triage.finding.charts import label_of
 from triage.model.operations import Launch, Operation
 from triage.model.results import TimelineReport
 from triage.model.timeline import QueuedKernel, TimelineSink
-from triage.workflows.inspection import EventFilter, iter_events
-from triage.workflows.reading import new_study
+from triage.workflows.events import EventFilter, iter_events
 
 
 def draw_timeline(
     process: ProcessArchive, seqs: range, sink: TimelineSink, output: str
 ) -> TimelineReport:
     tracks = _Tracks(process, seqs, sink)
-    tracks.study.follow(process.iter_operations())
+    tracks.state.follow(process.iter_operations())
     problems = defaultdict(list)
-    for problem in tracks.study.problems():
+    for problem in tracks.state.list_problems():
         problems[problem.seq].append(problem)
     calls = marked = 0
     for event in iter_events(process, EventFilter(seqs=seqs)):
@@ -35,7 +35,7 @@ def draw_timeline(
 
 class _Tracks:
     def __init__(self, process: ProcessArchive, seqs: range, sink: TimelineSink) -> None:
-        self.study = new_study(process, self)
+        self.state = ProcessState(process, self)
         self.launches = 0
         self.bytes_before = 0
         self._seqs = seqs
@@ -49,6 +49,6 @@ class _Tracks:
 
     def saw_memory(self, call: Operation, allocation: Allocation) -> None:
         if call.seq < self._seqs.start:
-            self.bytes_before = self.study.heap.live_bytes
+            self.bytes_before = self.state.heap.live_bytes
         elif call.seq in self._seqs and allocation.kind.takes_vram:
-            self._sink.live_bytes(call.time, self.study.heap.live_bytes)
+            self._sink.live_bytes(call.time, self.state.heap.live_bytes)

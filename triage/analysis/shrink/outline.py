@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from triage.analysis.record.checks import Files
-from triage.analysis.record.flight import launches_of
-from triage.analysis.record.study import Study
+from triage.analysis.state.flight import launches_of
+from triage.analysis.state.process_state import ProcessState
 from triage.model.operations import (
     Action,
     Allocate,
@@ -18,6 +17,7 @@ from triage.model.operations import (
     Operation,
     Transfer,
 )
+from triage.model.recording import Recording
 
 _SELF_CONTAINED = (MemoryKind.DEVICE, MemoryKind.POOL, MemoryKind.MANAGED, MemoryKind.PINNED)
 _ORDERING = (
@@ -51,22 +51,22 @@ class Outline:
         return next((span[-1] for span in self.captures if seq in span), seq)
 
 
-def outline_of(operations: Iterable[Operation], files: Files) -> Outline:
-    study = Study(files)
-    outliner = _Outliner(study)
-    study.follow(outliner.noting(operations))
+def outline_of(recording: Recording) -> Outline:
+    state = ProcessState(recording)
+    outliner = _Outliner(state)
+    state.follow(outliner.noting(recording.iter_operations()))
     return outliner.outline
 
 
 class _Outliner:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, state: ProcessState) -> None:
         self.outline = Outline()
-        self._study = study
+        self._state = state
         self._open_captures = 0
         self._capture_start = 0
 
     def noting(self, operations: Iterable[Operation]) -> Iterator[Operation]:
-        """Each operation is noted before the study applies it."""
+        """Pass the operations on, each noted before the state applies it."""
         for operation in operations:
             match operation:
                 case Launch():
@@ -85,9 +85,7 @@ class _Outliner:
             yield operation
 
     def _note_kernels(self, seq: int, launches: list[Launch]) -> None:
-        pointers = frozenset(
-            value for launch in launches for value, _, _ in launch.pointers if value
-        )
+        pointers = frozenset(p.value for launch in launches for p in launch.pointers if p.value)
         self.outline.pointers[seq] = pointers
         self.outline.memory[seq] = self._owners(pointers)
         if len(launches) == 1 and launches[0].seq == seq:
@@ -107,7 +105,7 @@ class _Outliner:
 
     def _note_control(self, call: Control) -> None:
         if call.action is Action.LAUNCH_GRAPH:
-            kernels = launches_of(self._study.flight.as_graph_launch(call))
+            kernels = launches_of(self._state.flight.as_graph_launch(call))
             self.outline.launches.add(call.seq)
             self.outline.graph_kernels[call.seq] = [kernel.seq for kernel in kernels]
             self._note_kernels(call.seq, kernels)
@@ -124,7 +122,7 @@ class _Outliner:
     def _note_memory(self, call: Allocate | Free) -> None:
         lifetimes = self.outline.lifetimes
         if isinstance(call, Free):
-            owner = self._study.heap.ranges.live.get(call.base)
+            owner = self._state.heap.ranges.live.get(call.base)
             if owner and owner.seq in lifetimes and self._open_captures:
                 del lifetimes[owner.seq]
             elif owner and owner.seq in lifetimes:
@@ -141,7 +139,7 @@ class _Outliner:
             self.outline.files[seq] = tuple(filter(None, digests))
 
     def _owners(self, addresses: Iterable[int]) -> frozenset[int]:
-        ranges = self._study.heap.ranges
+        ranges = self._state.heap.ranges
         owners = (
             ranges.live_at(a) or ranges.live_at(a - 1) or ranges.freed_at(a) for a in addresses
         )

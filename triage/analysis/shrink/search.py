@@ -16,7 +16,7 @@ class Plan:
 
 
 class Search:
-    """`best` is at all times a plan that was seen to fail, so the search can stop anywhere."""
+    """Tries ever smaller plans. `best` was always seen to fail, so it can stop anywhere."""
 
     def __init__(self, outline: Outline, last_seq: int, fails: Callable[[Plan], bool]) -> None:
         self.best = Plan(last_seq)
@@ -54,7 +54,7 @@ class Search:
             candidates = candidates[: failing - 1]
 
     def _related(self, transitive: bool) -> list[int]:
-        """Launches that share memory with the failing one. Equal pointers first, then latest."""
+        """List launches that share memory with the failing one: equal pointers, then latest."""
         outline = self._outline
         inside = {seq for pin in self._pinned for seq in outline.graph_kernels.get(pin, ())}
         memory = self._memory_of(self._pinned)

@@ -1,269 +1,304 @@
 """Groups a run's messages into incidents: each one cause, with its reports and consequences."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from triage.analysis.verdict.runs import Run
+from msgspec.structs import replace
+
+from triage.hip.errors import LAUNCH_FAILURE, STICKY_CODES
+from triage.model import observations as seen
 from triage.model.addresses import PAGE_SIZE
-from triage.model.hip_errors import STICKY_CODES
-from triage.model.observations import Observation, Sign, to_number
+from triage.model.observations import GpuReport, Observation, Symptom
+from triage.model.run import Run, Trace, first_known
 from triage.model.verdicts import FaultClass, Outcome
 
 _NEAR_LINES = 20
-_TRAPS = ("HSA_STATUS_ERROR_EXCEPTION", "ASSERT_TRAP")
+_TRAP_STATUSES = ("HSA_STATUS_ERROR_EXCEPTION", "ASSERT_TRAP")
 _HEARTBEAT_SECONDS = 60
 
+_T = TypeVar("_T")
 
-@dataclass
+
+@dataclass(eq=False)
 class Incident:
+    """Only this module adds to one."""
+
     run: Run
-    reports: list[Observation]
-    """Accounts of the cause itself, the fullest first."""
-    consequences: list[Observation] = field(default_factory=list)
+    cause: Symptom
+    accounts: list[Observation] = field(default_factory=list)
+    """Further reports of the cause itself, the fullest first."""
+    consequences: list[Symptom] = field(default_factory=list)
     doubtful_names: list[str] = field(default_factory=list)
     """Kernels that were reported for this incident or for its neighbour."""
 
-    @property
-    def cause(self) -> Observation:
-        return self.reports[0]
+    def reports(self, kind: type[_T]) -> list[_T]:
+        return [report for report in (self.cause, *self.accounts) if isinstance(report, kind)]
+
+    def own_lines(self, kind: type[_T]) -> list[_T]:
+        """Pick from the cause and its process's later lines, where playback says where it was."""
+        later = (line for line in self.consequences if line.origin.may_be(self.cause.origin))
+        return [line for line in (self.cause, *later) if isinstance(line, kind)]
 
     @property
     def fault_class(self) -> FaultClass:
         refined = FaultClass.READ_ONLY_PAGE_FAULT
-        if any(report.fault_class is refined for report in self.reports):
-            return refined
-        return self.cause.fault_class or FaultClass.UNKNOWN
+        is_refined = any(report.fault_class is refined for report in self.reports(Symptom))
+        return refined if is_refined else self.cause.fault_class
+
+    @property
+    def reason(self) -> str | None:
+        return first_known(report.reason for report in self.reports(Symptom))
 
     @property
     def address(self) -> int | None:
-        return to_number(self.value("address"))
+        return first_known(report.address for report in self.reports(GpuReport))
+
+    @property
+    def node(self) -> str | None:
+        return first_known(report.node for report in self.reports(GpuReport))
+
+    @property
+    def api(self) -> str | None:
+        return first_known(error.api for error in self.own_lines(seen.ApiError))
+
+    @property
+    def names(self) -> list[seen.ReportedName]:
+        naming = (r for r in self.accounts if isinstance(r, GpuReport | seen.KernelDump))
+        first = self.cause.kernel if isinstance(self.cause, GpuReport) else None
+        return [name for name in (first, *(report.kernel for report in naming)) if name]
 
     @property
     def line(self) -> int:
-        return min(report.line for report in self.reports if report.fault_class)
+        return min(report.line for report in self.reports(Symptom))
+
+    @property
+    def trace(self) -> Trace:
+        return self.run.trace_of(self.cause.origin)
 
     @property
     def is_reported_by_gpu(self) -> bool:
-        return self.cause.sign in _JOINS
+        return isinstance(self.cause, GpuReport)
 
-    def value(self, key: str) -> str | None:
-        for report in self.reports:
-            if key in report.values:
-                return report.values[key]
-        return None
-
-    def all_values(self, key: str) -> list[str]:
-        return [report.values[key] for report in self.reports if key in report.values]
-
-    def first_with(self, key: str) -> Observation | None:
-        """Consequences count: playback says where it was only in its own, later line."""
-        return next((o for o in (*self.reports, *self.consequences) if key in o.values), None)
-
-    def launch_said(self) -> tuple[Observation, str] | None:
-        """Playback's line about the launch that it was at, and the kernel's name in it."""
-        said = self.first_with("launched") or self.first_with("traced")
-        return (said, said.values.get("launched") or said.values["traced"]) if said else None
+    @property
+    def is_gpu_failure(self) -> bool:
+        """Whether it happened on the GPU, so that a kernel can be to blame."""
+        if self.fault_class is FaultClass.REPLAY_OOM:
+            return self.is_reported_by_gpu
+        return self.fault_class.can_be_a_kernels_doing or self.cause.code == LAUNCH_FAILURE
 
     def distance_to(self, observation: Observation) -> int:
-        return min(abs(report.line - observation.line) for report in self.reports[:16])
+        return min(abs(each.line - observation.line) for each in (self.cause, *self.accounts[:15]))
 
 
 def incidents_of(run: Run) -> list[Incident]:
-    """Earliest first."""
+    """Group a run's messages, and list the incidents earliest first."""
     incidents: list[Incident] = []
-    for sign, joins in _JOINS.items():
-        for observation in run.having(sign):
-            _add_gpu_report(incidents, run, observation, joins)
+    reports = run.having(GpuReport)
+    for kind, joins in _JOINS.items():
+        for report in (report for report in reports if type(report) is kind):
+            _add_gpu_report(incidents, run, report, joins)
     _add_details(incidents, run)
     incidents = _blame_hardware(incidents)
-    for observation in _host_errors(run):
-        _add_host_error(incidents, run, observation)
-    for observation in _last_resorts(run):
-        if incidents:
-            max(incidents, key=lambda incident: incident.line).consequences.append(observation)
-        else:
-            incidents.append(Incident(run, [observation]))
+    for error in _host_errors(run):
+        causes = [incident for incident in incidents if _explains(incident, error)]
+        _add_symptom(incidents, run, error, _nearest(causes, error) if causes else None)
+    for symptom in _last_resorts(run):
+        _add_symptom(incidents, run, symptom, max(incidents, key=lambda i: i.line, default=None))
     return sorted(incidents, key=lambda incident: incident.line)
 
 
-def same_page(first: int | None, second: int | None) -> bool:
-    return first is not None and second is not None and first // PAGE_SIZE == second // PAGE_SIZE
+def join_across_logs(by_log: Iterable[Iterable[Incident]]) -> list[Incident]:
+    """Make one incident of a fault that shows in two files, such as a program's log and dmesg."""
+    joined: list[Incident] = []
+    for incidents in by_log:
+        earlier = list(joined)
+        for incident in incidents:
+            if twin := next((other for other in earlier if _is_twin(other, incident)), None):
+                twin.accounts += incident.reports(Observation)
+            else:
+                joined.append(incident)
+    return joined
+
+
+def _is_twin(first: Incident, second: Incident) -> bool:
+    return (
+        first.fault_class.outcome is second.fault_class.outcome is Outcome.MAF
+        and _same_page(first.address, second.address)
+        and None in (first.node, second.node)
+        and type(first.cause) is not type(second.cause)
+    )
 
 
 def _add_gpu_report(
-    incidents: list[Incident],
-    run: Run,
-    observation: Observation,
-    joins: Callable[[Observation, Incident], bool],
+    incidents: list[Incident], run: Run, report: GpuReport, joins: Callable[[Any, Incident], bool]
 ) -> None:
-    fitting = [i for i in incidents if _same_origin(i, observation) and joins(observation, i)]
+    fitting = [i for i in incidents if i.cause.origin.may_be(report.origin) and joins(report, i)]
     if not fitting:
-        incidents.append(Incident(run, [observation]))
+        incidents.append(Incident(run, report))
         return
-    fitting = _narrowed_by_origin(fitting, observation)
-    nearest = min(fitting, key=lambda incident: incident.distance_to(observation))
-    follows = observation.sign is Sign.GPU_RESET and nearest.cause.sign is not Sign.GPU_RESET
-    if len(fitting) > 1 and "kernel" in observation.values:
+    fitting = _narrowed_by_origin(fitting, report)
+    nearest = _nearest(fitting, report)
+    follows = isinstance(report, seen.GpuReset) and not isinstance(nearest.cause, seen.GpuReset)
+    if len(fitting) > 1 and report.kernel and not report.kernel.is_cut:
         for incident in fitting:
-            incident.doubtful_names.append(observation.values["kernel"])
+            incident.doubtful_names.append(report.kernel.text)
         follows = True
-    (nearest.consequences if follows else nearest.reports).append(observation)
+    (nearest.consequences if follows else nearest.accounts).append(report)
+
+
+def _add_symptom(incidents: list[Incident], run: Run, what: Symptom, of: Incident | None) -> None:
+    """Add a symptom as a consequence of an incident, or else as a new one."""
+    if of:
+        of.consequences.append(what)
+    else:
+        incidents.append(Incident(run, what))
+
+
+def _nearest(incidents: list[Incident], observation: Observation) -> Incident:
+    return min(incidents, key=lambda incident: incident.distance_to(observation))
 
 
 def _narrowed_by_origin(incidents: list[Incident], observation: Observation) -> list[Incident]:
-    """Ranks interleave, so nearness proves nothing where a prefix could have."""
-    origin = observation.origin
-    return [i for i in incidents if origin is not None and i.cause.origin == origin] or incidents
+    """Keep a line's own process's incidents, if any: ranks interleave, so nearness proves less."""
+    return [i for i in incidents if i.cause.origin.is_same_process(observation.origin)] or incidents
 
 
 def _add_details(incidents: list[Incident], run: Run) -> None:
-    for detail in run.having(Sign.KERNEL_NAME, Sign.FUNCTION_AT_FAULT, Sign.PACKET):
-        fitting = [incident for incident in incidents if _same_origin(incident, detail)]
-        if detail.sign is Sign.KERNEL_NAME and "has_packet" not in detail.values:
-            fitting = [i for i in fitting if i.distance_to(detail) <= _NEAR_LINES]
+    for detail in run.observations:
+        if not isinstance(detail, seen.KernelDump | seen.FunctionAtFault | seen.Packet):
+            continue
+        fitting = [i for i in incidents if i.cause.origin.may_be(detail.origin)]
+        name = detail.name if isinstance(detail, seen.FunctionAtFault) else None
+        if isinstance(detail, seen.KernelDump):
+            name = detail.kernel.text if detail.kernel and not detail.kernel.is_cut else None
+            if not detail.has_packet:
+                fitting = [i for i in fitting if i.distance_to(detail) <= _NEAR_LINES]
         own = _narrowed_by_origin(fitting, detail)
         if len(own) == 1:
-            own[0].reports.append(detail)
-        elif name := detail.values.get("kernel") or detail.values.get("function"):
+            own[0].accounts.append(detail)
+        elif name:
             for incident in own:
                 incident.doubtful_names.append(name)
 
 
 def _blame_hardware(incidents: list[Incident]) -> list[Incident]:
-    """Whatever a GPU does after an uncorrectable error says nothing about the program."""
+    """Fold into an uncorrectable error what came after it, which says nothing of the program."""
     broken = next((i for i in incidents if i.fault_class is FaultClass.HARDWARE_ERROR), None)
     if broken is None:
         return incidents
     later = [i for i in incidents if i.line > broken.line and i.fault_class.is_workload_failure]
     broken.consequences += [incident.cause for incident in later]
-    return [incident for incident in incidents if not any(incident is other for other in later)]
+    return [incident for incident in incidents if incident not in later]
 
 
-def _host_errors(run: Run) -> list[Observation]:
-    gave_up = max((seen.line for seen in run.having(Sign.GAVE_UP)), default=0)
+def _host_errors(run: Run) -> list[Symptom]:
+    gave_up = max((line.line for line in run.having(seen.GaveUp)), default=0)
     return [
-        seen
-        for seen in run.having(
-            Sign.ERROR, Sign.WAIT_FAILED, Sign.LAUNCH_FAILED, Sign.ALLOCATION_FAILED
-        )
-        if seen.fault_class is not FaultClass.UNKNOWN
-        and (seen.sign is not Sign.ALLOCATION_FAILED or seen.line < gave_up)
+        error
+        for error in run.having(Symptom)
+        if isinstance(error, seen.FatalError)
+        or (isinstance(error, seen.AllocationFailed) and error.line < gave_up)
     ]
 
 
-def _add_host_error(incidents: list[Incident], run: Run, error: Observation) -> None:
-    causes = [incident for incident in incidents if _explains(incident, error)]
-    if causes:
-        min(causes, key=lambda incident: incident.distance_to(error)).consequences.append(error)
-    else:
-        incidents.append(Incident(run, [error]))
-
-
-def _explains(incident: Incident, error: Observation) -> bool:
-    is_left_over = error.number("code") in STICKY_CODES
+def _explains(incident: Incident, error: Symptom) -> bool:
+    is_left_over = error.code in STICKY_CODES
     if incident.is_reported_by_gpu:
         return is_left_over or incident.line <= error.line
     # Running out of memory does not make a later kernel touch a bad address.
-    if is_left_over and incident.cause.number("code") not in STICKY_CODES:
+    if is_left_over and incident.cause.code not in STICKY_CODES:
         return False
-    return _same_origin(incident, error)
+    return incident.cause.origin.may_be(error.origin)
 
 
-def _last_resorts(run: Run) -> list[Observation]:
-    """What is the verdict only when nothing above it is, strongest first."""
-    limits = [_judge_time_limit(run, limit) for limit in run.having(Sign.TIME_LIMIT)]
-    endings = [*limits, *run.having(Sign.SIGNAL)]
+def _last_resorts(run: Run) -> list[Symptom]:
+    """List what is the verdict only when nothing above it is, strongest first."""
     if run.has_passed:
         return []
-    return [*run.having(Sign.STALL, Sign.UNSPECIFIED_ERROR), *_divergence(run), *endings]
+    vague = [s for s in run.having(Symptom) if isinstance(s, seen.Stall | seen.UnspecifiedError)]
+    limits = [_judge_time_limit(run, limit) for limit in run.having(seen.TimeLimit)]
+    return [*vague, *_divergence(run), *limits, *run.having(seen.Signal)]
 
 
-def _divergence(run: Run) -> list[Observation]:
-    """FAIL is also printed when checks failed without comparing anything."""
-    unchecked = sum(seen.count for seen in run.having(Sign.UNCHECKED_READBACK))
-    mismatches = run.having(Sign.MISMATCH)
-    compared = any("size" in mismatch.values for mismatch in mismatches)
-    counted = [seen for seen in run.observations if (seen.number("d2h_fail") or 0) > unchecked]
-    if not compared and not counted and (unchecked or not mismatches):
+def _divergence(run: Run) -> list[Symptom]:
+    """List the lines that show differing data. FAIL alone does not: checks fail without any."""
+    unchecked = sum(line.count for line in run.having(seen.UncheckedReadBack))
+    said = [s for s in run.having(Symptom) if isinstance(s, seen.Mismatch | seen.Divergence)]
+    totals = [line for line in run.having(seen.CheckTotals) if line.failed > unchecked]
+    stopped = any((line.failed or 0) > unchecked for line in run.having(seen.Divergence))
+    if not (run.has(seen.Mismatch) or totals or stopped or (said and not unchecked)):
         return []
-    verdict = FaultClass.NAN_INF_DIVERGENCE
-    summary = [
-        seen for seen in (*counted, *run.having(Sign.FAIL)) if seen.sign is not Sign.MISMATCH
-    ]
-    return [*mismatches, *(replace(seen, fault_class=verdict) for seen in summary)]
+    verdict, summary = FaultClass.NAN_INF_DIVERGENCE, (*totals, *run.having(seen.Fail))
+    return [*said, *(seen.Divergence(verdict, evidence=line.evidence) for line in summary)]
 
 
-def _judge_time_limit(run: Run, limit: Observation) -> Observation:
-    """A heartbeat just before the limit shows a replay that was still advancing."""
-    seconds, beats = limit.number("seconds"), run.trace.heartbeats
+def _judge_time_limit(run: Run, limit: seen.TimeLimit) -> seen.TimeLimit:
+    """Turn a hang into a timeout if a heartbeat just before it shows a replay still advancing."""
+    seconds, beats = limit.seconds, run.trace_of(limit.origin).heartbeats
     if not seconds or not beats:
         return limit
     interval = min(beats[-1].elapsed - beats[0].elapsed, _HEARTBEAT_SECONDS)
     allowance = min(max(2 * interval, seconds / 20, _HEARTBEAT_SECONDS), seconds / 2)
     if beats[-1].elapsed < seconds - allowance:
         return limit
-    reason = {"reason": f"after {seconds}s while still advancing"}
-    return replace(limit, fault_class=FaultClass.TIMEOUT, values=reason, note=None)
+    reason = f"after {seconds}s while still advancing"
+    return replace(limit, fault_class=FaultClass.TIMEOUT, reason=reason, note=None)
 
 
-def _same_origin(incident: Incident, observation: Observation) -> bool:
-    # The runtime writes past most wrappers, so its lines often lack their neighbours' prefix.
-    origin = incident.cause.origin
-    return origin is None or observation.origin in (None, origin)
+def _same_page(first: int | None, second: int | None) -> bool:
+    return first is not None and second is not None and first // PAGE_SIZE == second // PAGE_SIZE
 
 
-def _agrees(incident: Incident, observation: Observation, *keys: str) -> bool:
-    pairs = ((incident.value(key), observation.values.get(key)) for key in keys)
+def _agrees(report: _T, earlier: list[_T], *fields: Callable[[_T], object]) -> bool:
+    """Whether each field that a report gives equals the first that the earlier ones give."""
+    pairs = ((value(report), first_known(map(value, earlier))) for value in fields)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def _is_page_fault(incident: Incident) -> bool:
-    return incident.cause.sign in (Sign.GPU_FAULT, Sign.FAULT_BRACKET)
+    return isinstance(incident.cause, seen.GpuFault | seen.FaultBracket)
 
 
-def _at_same_address(observation: Observation, incident: Incident) -> bool:
-    address = observation.number("address")
-    return _is_page_fault(incident) and (
-        None in (address, incident.address) or same_page(address, incident.address)
+def _fault_joins(report: GpuReport, incident: Incident) -> bool:
+    addresses, earlier = (report.address, incident.address), incident.reports(GpuReport)
+    return (
+        _is_page_fault(incident)
+        and (None in addresses or _same_page(*addresses))
+        and _agrees(report, earlier, lambda r: r.node, lambda r: r.agent)
+        and _agrees(report, earlier, lambda r: r.host, lambda r: r.gpu)
     )
 
 
-def _fault_joins(observation: Observation, incident: Incident) -> bool:
-    return _at_same_address(observation, incident) and _agrees(
-        incident, observation, "node", "handle", "host", "gpu"
-    )
-
-
-def _queue_error_joins(observation: Observation, incident: Incident) -> bool:
-    if observation.values.get("reason") in _TRAPS:
-        trapped = incident.cause.sign is Sign.DEVICE_ASSERT
-        if trapped or (_is_page_fault(incident) and incident.line <= observation.line):
+def _queue_error_joins(report: seen.QueueError, incident: Incident) -> bool:
+    if report.status in _TRAP_STATUSES:
+        trapped = isinstance(incident.cause, seen.Trap)
+        if trapped or (_is_page_fault(incident) and incident.line <= report.line):
             return True
-    if observation.fault_class is FaultClass.ILLEGAL_MEMORY_ACCESS and _is_page_fault(incident):
+    if report.fault_class is FaultClass.ILLEGAL_MEMORY_ACCESS and _is_page_fault(incident):
         return True
-    return observation.fault_class is incident.fault_class and _agrees(
-        incident, observation, "queue"
-    )
+    earlier = incident.reports(seen.QueueError)
+    return _same_class(report, incident) and _agrees(report, earlier, lambda r: r.queue)
 
 
-def _driver_fault_joins(observation: Observation, incident: Incident) -> bool:
-    if incident.cause.sign is Sign.DRIVER_FAULT:
-        return _agrees(incident, observation, "pasid")
+def _driver_fault_joins(report: seen.DriverFault, incident: Incident) -> bool:
+    if isinstance(incident.cause, seen.DriverFault):
+        return _agrees(report, incident.reports(seen.DriverFault), lambda r: r.pasid)
     return incident.fault_class.outcome is Outcome.MAF or _is_page_fault(incident)
 
 
-def _same_class(observation: Observation, incident: Incident) -> bool:
-    return observation.fault_class is incident.fault_class
+def _same_class(report: GpuReport, incident: Incident) -> bool:
+    return report.fault_class is incident.fault_class
 
 
-_JOINS: dict[Sign, Callable[[Observation, Incident], bool]] = {
-    Sign.GPU_FAULT: _fault_joins,
-    Sign.FAULT_BRACKET: _fault_joins,
-    Sign.DEVICE_ASSERT: _same_class,
-    Sign.QUEUE_ABORT: _queue_error_joins,
-    Sign.QUEUE_ERROR: _queue_error_joins,
-    Sign.DRIVER_FAULT: _driver_fault_joins,
-    Sign.HARDWARE_ERROR: _same_class,
-    Sign.GPU_RESET: lambda _observation, _incident: True,
+_JOINS: dict[type[GpuReport], Callable[[Any, Incident], bool]] = {
+    seen.GpuFault: _fault_joins,
+    seen.FaultBracket: _fault_joins,
+    seen.Trap: _same_class,
+    seen.QueueAbort: _queue_error_joins,
+    seen.QueueError: _queue_error_joins,
+    seen.DriverFault: _driver_fault_joins,
+    seen.HardwareError: _same_class,
+    seen.GpuReset: lambda _report, _incident: True,
 }
 """When a report belongs to an incident that a fuller report opened. The fullest come first."""

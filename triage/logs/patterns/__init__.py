@@ -14,3 +14,6 @@ PATTERNS = (
     *host.PATTERNS,
     *api_errors.PATTERNS,
 )
+
+NEVER_AFTER = b": Returned "
+"""No keyword counts right after this. A runtime trace has an error's name there on every line."""

@@ -1,19 +1,20 @@
 """HIP API errors, in the many ways that applications print them."""
 
-from collections.abc import Iterator
 from itertools import islice
 
-from triage.logs.patterns.pattern import Pattern, Printer, Values, constant
+from triage.hip.errors import HIP_ERRORS, ILLEGAL_ADDRESS, STICKY_CODES, HipError
+from triage.logs.patterns.pattern import Found, Pattern, Printer
 from triage.logs.regex import linear
-from triage.model.hip_errors import HIP_ERRORS, STICKY_CODES, HipError
-from triage.model.observations import Sign
-from triage.model.verdicts import FaultClass
-
-HANDLED = (
-    r"(?i)retry|fall(?:ing|s)? ?back|ignor(?:ed|ing)|\bwarn(?:ing)?\b|\w+Warning:|\bskipp"
-    r"|(?:^|\s)W\d{4} |rocm_driver\.cc:\d+\] failed to allocate"
+from triage.model.observations import (
+    AllocationFailed,
+    ApiError,
+    Context,
+    FatalError,
+    GaveUp,
+    NvidiaError,
+    UnspecifiedError,
 )
-"""A line that says that the program carried on."""
+from triage.model.verdicts import Cause, FaultClass
 
 QUOTED = (
     r"(?:^|\s):[1-5]:\w+\.[ch]pp|: Returned hip|Search for `|\braise \w+\(|\bassert\w*[ (]['\"]"
@@ -21,13 +22,41 @@ QUOTED = (
 )
 """A runtime trace, advice or source code, which mentions an error without reporting one."""
 
+HANDLED = (
+    r"(?i)retry|fall(?:ing|s)? ?back|ignor(?:ed|ing)|\bwarn(?:ing)?\b|\w+Warning:|\bskipp"
+    r"|(?:^|\s)W\d{4} "
+)
+"""A line that says that the program carried on."""
+
+HARMLESS = f"{QUOTED}|{HANDLED}"
+
 # Texts that no other library uses, so they need no "HIP error" before them.
 _DISTINCTIVE_CODES = (98, 100, 209, 700, 701, 702, 710, 719, 900, 901)
 _DISTINCTIVE = tuple(error.text for error in HIP_ERRORS if error.code in _DISTINCTIVE_CODES)
+_NO_ROOM = "out of GPU memory"
 
 
-def identify(text: str) -> HipError | None:
-    """The error that a text names: by its words or its enum name first, else by its code."""
+def read_error(found: Found, kind: type[ApiError] = ApiError) -> ApiError | None:
+    """Read the group `error`, and playback's position if it is there. None for a mere answer."""
+    text = found["error"].strip()
+    error = _identify(text)
+    fault_class = error.fault_class if error else FaultClass.REPLAY_FATAL_API
+    if fault_class is None:
+        return None
+    return kind(
+        fault_class,
+        error.text if error else text[:120],
+        error.code if error else None,
+        Cause.GPU_OUT_OF_MEMORY if fault_class is FaultClass.REPLAY_OOM else None,
+        api=found.get("api"),
+        event_index=found.number("index"),
+        thread=found.number("thread"),
+        launched=found.get("launched"),
+    )
+
+
+def _identify(text: str) -> HipError | None:
+    """Find the error that a text names: by its words or its enum name first, else by its code."""
     lowered = text.lower()
     named = linear(r"hip_?error_?([a-z_]+)").findall(lowered)
     names = {name.replace("_", "") for name in named}
@@ -38,42 +67,39 @@ def identify(text: str) -> HipError | None:
     return next((error for error in HIP_ERRORS if code and str(error.code) == code[1]), None)
 
 
-def read_error(values: Values, _below: Iterator[str]) -> Values | None:
-    text = values.pop("error").strip()
-    error = identify(text)
-    if error is None:
-        return values | {"class": FaultClass.REPLAY_FATAL_API, "reason": text[:120]}
-    if error.fault_class is None:
-        return None
-    return values | {"class": error.fault_class, "code": str(error.code), "reason": error.text}
+def _read_known_error(found: Found) -> ApiError | None:
+    return read_error(found) if _identify(found["error"]) else None
 
 
-def _read_known_error(values: Values, below: Iterator[str]) -> Values | None:
-    return read_error(values, below) if identify(values["error"]) else None
+def _read_sticky_error(found: Found) -> ApiError | None:
+    """Read only a GPU fault, which is real even when the program reports it as a warning."""
+    error = read_error(found)
+    return error if error and error.code in STICKY_CODES else None
 
 
-def _read_sticky_error(values: Values, below: Iterator[str]) -> Values | None:
-    """A GPU fault is real even when the program reports it as a warning."""
-    error = identify(values["error"])
-    return read_error(values, below) if error and error.code in STICKY_CODES else None
+def _read_cuda_error(found: Found) -> ApiError | NvidiaError | None:
+    """Read it as HIP's, since ROCm builds say CUDA too, unless PyTorch's next line says not."""
+    is_nvidias = found.search_below(r"(Search for `cudaError)", 1)
+    return NvidiaError() if is_nvidias else _read_known_error(found)
 
 
-def _read_cuda_error(values: Values, below: Iterator[str]) -> Values | None:
-    """ROCm builds say CUDA too. Only PyTorch's next line can show that it really was."""
-    if any("Search for `cudaError" in line for line in islice(below, 1)):
-        return {"class": FaultClass.UNKNOWN}
-    return _read_known_error(values, below)
-
-
-def _read_tensile_list(values: Values, below: Iterator[str]) -> Values:
-    """rocBLAS lists the GPUs that it has code for. An empty list is a broken installation."""
-    lines = list(islice(below, 3))
+def _read_tensile_list(found: Found) -> FatalError:
+    """Read rocBLAS's list of the GPUs that it has code for. An empty one is a broken install."""
+    lines = list(islice(found.below, 3))
     if lines and "List of available" in lines[0] and not any("Tensile" in x for x in lines[1:]):
-        return values | {"class": FaultClass.LIBRARY_MISMATCH, "library": "rocBLAS"}
-    return values
+        return FatalError(FaultClass.LIBRARY_MISMATCH, library="rocBLAS")
+    return FatalError(FaultClass.ARCH_MISMATCH, architecture=found.get("arch"))
 
 
 PATTERNS = (
+    # XLA's allocator then asks for less (openxla/xla, xla/tsl/framework/bfc_allocator.cc).
+    Pattern(
+        Printer.APPLICATION,
+        "] failed to allocate",
+        r"rocm_driver\.cc:\d+\] failed to allocate",
+        Context(),
+        unless="|".join(error.text for error in HIP_ERRORS if error.code in STICKY_CODES),
+    ),
     Pattern(
         Printer.APPLICATION,
         (
@@ -83,80 +109,69 @@ PATTERNS = (
         r"(?:HIP|CUDA) out of memory\. Tried to allocate|RESOURCE_EXHAUSTED: Out of memory"
         r"|torch\.(?:cuda\.)?OutOfMemoryError: |!!! Allocation on device"
         r"|System is out of GPU memory|Kokkos ERROR: HIP\w* memory space failed to allocate",
-        Sign.ERROR,
-        FaultClass.REPLAY_OOM,
-        read=constant(reason="out of GPU memory"),
-        unless=f"{QUOTED}|{HANDLED}",
+        FatalError(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.APPLICATION,
         ("Malloc failed: out of memory", "failed to allocate ROCm"),
         r"Malloc failed: out of memory|failed to allocate ROCm\d+ buffer",
-        Sign.ALLOCATION_FAILED,
-        FaultClass.REPLAY_OOM,
-        read=constant(reason="out of GPU memory"),
+        AllocationFailed(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
     ),
     Pattern(
         Printer.APPLICATION,
         ("failed to load model", "exiting due to model loading error", "failed to create context"),
         r"failed to load model|exiting due to model loading error|failed to create context",
-        Sign.GAVE_UP,
+        GaveUp(),
     ),
     Pattern(
         Printer.APPLICATION,
         "rocBLAS error: Cannot read",
         r"rocBLAS error: Cannot read(?: .*TensileLibrary(?:.*GPU arch ?: ?(?P<arch>\w+))?|\s*$)",
-        Sign.ERROR,
-        FaultClass.ARCH_MISMATCH,
-        read=_read_tensile_list,
+        _read_tensile_list,
     ),
     Pattern(
         Printer.APPLICATION,
         "Illegal address in hip",
         r"Illegal address in (?P<api>hip\w+)",
-        Sign.ERROR,
-        FaultClass.ILLEGAL_MEMORY_ACCESS,
-        read=constant(code="700"),
+        lambda found: ApiError(
+            FaultClass.ILLEGAL_MEMORY_ACCESS, code=ILLEGAL_ADDRESS, api=found["api"]
+        ),
     ),
     Pattern(
         Printer.APPLICATION,
         ("CUDA error", "CUDA Error", "Cuda failure"),
         r"(?:CUDA [eE]rror|Cuda failure)(?P<error>[: ].*)",
-        Sign.ERROR,
-        read=_read_cuda_error,
-        unless=f"{QUOTED}|{HANDLED}",
+        _read_cuda_error,
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.APPLICATION,
         ("HIP error: ", "Hip error: ", "ROCm error: ", "Triton Error [HIP]"),
         r"(?:HIP error|Hip error|ROCm error|Triton Error \[HIP\]): +(?P<error>[^{%\s].*)",
-        Sign.ERROR,
-        read=read_error,
-        unless=f"{QUOTED}|{HANDLED}",
+        read_error,
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.APPLICATION,
         ("HIP error", "HIP Error", "Hip error", "hip error", "HIP failure", "HIP Failure"),
         r"(?i)HIP (?:error|failure)(?P<error>[: ].*)",
-        Sign.ERROR,
-        read=_read_known_error,
-        unless=f"{QUOTED}|{HANDLED}",
+        _read_known_error,
+        unless=HARMLESS,
     ),
     # The checking macro that AMD's samples have spread.
     Pattern(
         Printer.APPLICATION,
         "error: '",
         r"error: '(?P<error>[\w -]+'\(\d+\)) at ",
-        Sign.ERROR,
-        read=_read_known_error,
-        unless=f"{QUOTED}|{HANDLED}",
+        _read_known_error,
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.APPLICATION,
         ("unhandled cuda error", "RuntimeError: miopenStatus"),
         r"(?:NCCL [eE]rror.*|RuntimeError: )(?P<reason>unhandled cuda error|miopenStatus\w+)",
-        Sign.UNSPECIFIED_ERROR,
-        FaultClass.REPLAY_FATAL_API,
+        lambda found: UnspecifiedError(FaultClass.REPLAY_FATAL_API, found["reason"]),
         unless=QUOTED,
     ),
     Pattern(
@@ -164,24 +179,21 @@ PATTERNS = (
         ("hipError", "HIP_ERROR_"),
         r"(?:(?i:error|fail|fatal|exception|returned)\b|INTERNAL:).*?"
         r"(?P<error>(?:hipError[A-Z]|hipError_t\(\d|HIP_ERROR_[A-Z]).*)",
-        Sign.ERROR,
-        read=_read_known_error,
-        unless=f"{QUOTED}|{HANDLED}|(?i:expect)|hipErrorNotFound",
+        _read_known_error,
+        unless=f"{HARMLESS}|(?i:expect)|hipErrorNotFound",
     ),
     Pattern(
         Printer.APPLICATION,
         _DISTINCTIVE,
         f"(?P<error>{'|'.join(_DISTINCTIVE)})",
-        Sign.ERROR,
-        read=read_error,
-        unless=f"{QUOTED}|{HANDLED}",
+        read_error,
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.APPLICATION,
         _DISTINCTIVE,
         f"(?P<error>{'|'.join(_DISTINCTIVE)})",
-        Sign.ERROR,
-        read=_read_sticky_error,
+        _read_sticky_error,
         unless=QUOTED,
     ),
 )

@@ -3,23 +3,36 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from triage.logs.patterns.pattern import Values, groups_of
+from triage.hip.kernel_names import ends_inside_its_scope, is_cut
+from triage.logs.patterns.pattern import Found, to_number
 from triage.logs.regex import linear
-from triage.model.verdicts import FaultClass
+from triage.model.observations import (
+    DriverFault,
+    FaultBracket,
+    GpuFault,
+    KernelDump,
+    QueueAbort,
+    QueueError,
+    ReportedName,
+)
+from triage.model.verdicts import NO_REASON, FaultClass
+from triage.wording.notes import Note
 
+_ILLEGAL = FaultClass.ILLEGAL_MEMORY_ACCESS
+# In the order that Runtime::VMFaultHandler tries them (ROCR-Runtime, core/runtime/runtime.cpp).
 _REASONS = {
-    "Page not present or supervisor privilege": FaultClass.ILLEGAL_MEMORY_ACCESS,
+    "Page not present or supervisor privilege": _ILLEGAL,
     "Write access to a read-only page": FaultClass.READ_ONLY_PAGE_FAULT,
-    "Execute access to a page marked NX": FaultClass.ILLEGAL_MEMORY_ACCESS,
-    "Host access only": FaultClass.ILLEGAL_MEMORY_ACCESS,
+    "Execute access to a page marked NX": _ILLEGAL,
+    "Host access only": _ILLEGAL,
     "DRAM ECC failure": FaultClass.HARDWARE_ERROR,
     "SRAM ECC failure": FaultClass.HARDWARE_ERROR,
     "Generic hang recovery": FaultClass.HANG,
-    "Unknown": FaultClass.ILLEGAL_MEMORY_ACCESS,
+    NO_REASON: _ILLEGAL,
 }
 _STATUSES = {
-    "MEMORY_APERTURE_VIOLATION": FaultClass.ILLEGAL_MEMORY_ACCESS,
-    "MEMORY_FAULT": FaultClass.ILLEGAL_MEMORY_ACCESS,
+    "MEMORY_APERTURE_VIOLATION": _ILLEGAL,
+    "MEMORY_FAULT": _ILLEGAL,
     "OUT_OF_RESOURCES": FaultClass.REPLAY_OOM,
 }
 _STATUS_CODES = {
@@ -34,132 +47,134 @@ _PLACEHOLDERS = ("", "<unknown>", "<not identified>")
 _WRAPPED_LINES = 3
 # An address that ends in "..." was shortened by whoever pasted it.
 _SQUEEZED_ADDRESS = (
-    r"(?i)(?:addr:|address)(?P<address>0x[0-9a-f]+|\(nil\)|[0-9a-f]{16})(?:\(|\.[^.]|\.?$|,|Reason)"
+    r"(?i)(?:addr:|address)(0x[0-9a-f]+|\(nil\)|[0-9a-f]{16})(?:\(|\.[^.]|\.?$|,|Reason)"
 )
 
 
-def read_fault(values: Values, below: Iterator[str]) -> Values | None:
-    """A wrap may fall anywhere and eat a space, so the report is read without its spaces."""
-    report = _squeezed(values.pop("rest"))
-    for line in islice(below, _WRAPPED_LINES):
+def read_fault(found: Found) -> GpuFault | None:
+    """Read a fault line without its spaces, since a wrap may fall anywhere and eat one."""
+    report = _squeezed(found["rest"])
+    for line in islice(found.below, _WRAPPED_LINES):
         if _reason_in(report) or "Memory access fault" in line or "Memory Fault" in line:
             break
         report += _squeezed(line)
-    if node := linear(r"^(?:by|at)?(?:GPU)?(?:node-|Node:)?(\d+)").match(report):
-        values["node"] = node[1]
-    if address := linear(_SQUEEZED_ADDRESS).search(report):
-        values["address"] = _as_hex(address["address"])
-    if not values:
+    node = _group(r"^(?:by|at)?(?:GPU)?(?:node-|Node:)?(\d+)", report)
+    address, reason = _address_in(report), _reason_in(report)
+    if node is None and address is None:
         return None
-    if handle := linear(r"handle:(\w+)").search(report):
-        values["handle"] = handle[1]
-    if reason := _reason_in(report):
-        values |= {"reason": reason, "class": _REASONS[reason]}
-    return values
+    agent = _group(r"handle:(\w+)", report)
+    return GpuFault(_REASONS[reason or NO_REASON], reason, address=address, node=node, agent=agent)
 
 
-def read_bracket(values: Values, below: Iterator[str]) -> Values:
-    rest = values.pop("rest", "")
+def read_bracket(found: Found) -> FaultBracket:
+    rest = found["rest"]
     if "kernel:" not in rest and "]" not in rest:
-        rest += " " + next(below, "")
-    return values | _bracket_fields(rest)
+        rest += " " + next(found.below, "")
+    return _bracket(rest)
 
 
-def read_queue_abort(values: Values, below: Iterator[str]) -> Values | None:
-    rest = _with_whole_status(values.pop("rest", "") + values.pop("start_lost", ""), below)
-    return read_queue_error(values | {"rest": rest}, iter(())) if "borting" in rest else None
+def read_queue_abort(found: Found) -> QueueError | None:
+    rest = _with_whole_status(found["rest"] + found["start_lost"], found.below)
+    return _queue_error(QueueAbort, rest, found.get("queue")) if "borting" in rest else None
 
 
-def read_queue_error(values: Values, below: Iterator[str]) -> Values:
-    rest = _with_whole_status(values.pop("rest", ""), below)
-    status = linear(r"HSA_STATUS_ERROR_?(\w*)").search(rest)
-    code = linear(r"(?i)(?:status|code): (0x[0-9a-f]+)").search(rest)
-    name = status[1] if status else _STATUS_CODES.get(code[1].lower() if code else "", "")
-    values["class"] = _STATUSES.get(name, FaultClass.REPLAY_ABORTED)
-    values["reason"] = f"HSA_STATUS_ERROR_{name}".rstrip("_")
-    if bracket := linear(r"\[((?:host|GPU index|kernel): .*)").search(rest):
-        values |= _bracket_fields(bracket[1])
-    return values
+def read_queue_error(found: Found) -> QueueError:
+    """Read an error's status. One that names its queue is that queue's end."""
+    kind = QueueAbort if found["queue"] else QueueError
+    return _queue_error(kind, _with_whole_status(found["rest"], found.below), found.get("queue"))
 
 
-def read_dumped_name(values: Values, below: Iterator[str]) -> Values:
-    """The packet follows the name, so single words between the two are the name, wrapped."""
-    name, pieces = values["name"].strip(), ""
-    for line in islice(below, 32):
+def read_dumped_name(found: Found) -> KernelDump:
+    """Read a dump's name. Single words between it and the packet are the name, wrapped."""
+    name, pieces = found["name"].strip(), ""
+    for line in islice(found.below, 32):
         if line.startswith("VGPU"):
-            return _kernel_field(name + pieces) | {"has_packet": "yes"}
+            return KernelDump(_reported(name + pieces), has_packet=True)
         if not linear(r"[\w$.]+").fullmatch(line):
             break
         pieces += line
-    return _kernel_field(name)
+    return KernelDump(_reported(name))
 
 
-def read_wave(values: Values, _below: Iterator[str]) -> Values:
-    reason = values["reason"]
-    values["class"] = (
-        FaultClass.ILLEGAL_MEMORY_ACCESS
-        if "VIOLATION" in reason or "ADDRESS_ERROR" in reason
-        else FaultClass.REPLAY_ABORTED
-    )
-    return values | _kernel_field(values.pop("name", ""))
+def read_wave(found: Found) -> QueueError:
+    status = found["status"]
+    is_fault = "VIOLATION" in status or "ADDRESS_ERROR" in status
+    fault_class = _ILLEGAL if is_fault else FaultClass.REPLAY_ABORTED
+    return QueueError(fault_class, status, kernel=_reported(found["name"]), status=status)
 
 
-def read_agent_event(values: Values, below: Iterator[str]) -> Values:
-    if "read-only" in values.pop("rest"):
-        values["class"] = FaultClass.READ_ONLY_PAGE_FAULT
-    return values | _first_match(r"Faulting page: (?P<address>0x[0-9a-fA-F]+)", below, 2)
+def read_agent_event(found: Found) -> FaultBracket:
+    fault_class = FaultClass.READ_ONLY_PAGE_FAULT if "read-only" in found["rest"] else _ILLEGAL
+    page = found.search_below(r"Faulting page: (0x[0-9a-fA-F]+)", 2)
+    return FaultBracket(fault_class, address=to_number(page))
 
 
-def read_driver_fault(values: Values, below: Iterator[str]) -> Values:
-    return values | _first_match(r"starting at address (?P<address>0x[0-9a-f]{16})", below, 4)
+def read_driver_fault(found: Found) -> DriverFault:
+    address = to_number(found.search_below(r"starting at address (0x[0-9a-f]{16})", 4))
+    note = Note.KERNEL_LOG_SPANS_ALL()
+    return DriverFault(_ILLEGAL, address=address, pasid=found["pasid"], note=note)
 
 
-def read_gpu_sanitizer(values: Values, below: Iterator[str]) -> Values:
-    """A lone frame is the kernel. Of several, any may be a callee."""
+def read_gpu_sanitizer(found: Found) -> GpuFault:
+    """Read a GPU ASan report. A lone frame is the kernel; of several, any may be a callee."""
     frames: list[str] = []
-    for line in islice(below, 64):
+    address = None
+    for line in islice(found.below, 64):
         if "Thread ids and accessed addresses" in line:
-            values |= _first_match(r"\d+ : (?P<address>0x[0-9a-f]+)", below, 1)
+            address = to_number(found.search_below(r"\d+ : (0x[0-9a-f]+)", 1))
             break
         if "allocated by" in line or "freed by" in line:
             break
         if frame := linear(r"#\d+ 0x[0-9a-f]+ +(?:in (.+?)(?: at \S+| \S+:\d+.*)?$)?").search(line):
             frames.append(frame[1] or "")
-    if len(frames) == 1:
-        return values | _kernel_field(frames[0])
-    return values | ({"function": frames[-1]} if frames and frames[-1] else {})
+    return GpuFault(
+        _ILLEGAL,
+        found["check"],
+        address=address,
+        kernel=_reported(frames[0]) if len(frames) == 1 else None,
+        outermost_frame=frames[-1] if len(frames) > 1 else None,
+        note=Note.EXACT_ADDRESS(),
+    )
 
 
-def _bracket_fields(text: str) -> Values:
+def _queue_error(kind: type[QueueError], text: str, queue: str | None) -> QueueError:
+    name = _group(r"HSA_STATUS_ERROR_?(\w*)", text)
+    if name is None:
+        code = _group(r"(?i)(?:status|code): (0x[0-9a-f]+)", text) or ""
+        name = _STATUS_CODES.get(code.lower(), "")
+    status = f"HSA_STATUS_ERROR_{name}".rstrip("_")
+    bracket = _bracket(_group(r"\[((?:host|GPU index|kernel): .*)", text) or "")
+    return kind(
+        _STATUSES.get(name, FaultClass.REPLAY_ABORTED),
+        status,
+        address=bracket.address,
+        kernel=bracket.kernel,
+        host=bracket.host,
+        gpu=bracket.gpu,
+        queue=queue,
+        status=status,
+    )
+
+
+def _bracket(text: str) -> FaultBracket:
+    """Read what follows the opening bracket. A name with no closing one was cut."""
     head, _, name = text.partition("kernel:")
-    fields = _first_match(r"GPU index: (?P<gpu>\d+)", iter([head]), 1)
-    fields |= _first_match(r"host: (?P<host>[^,\]]+)", iter([head]), 1)
-    if address := linear(_SQUEEZED_ADDRESS).search(_squeezed(head).replace("]", ",")):
-        fields["address"] = _as_hex(address["address"])
+    kernel = ReportedName(name.strip(), is_cut=True) if name.strip() else None
     depth = 1
     for position, character in enumerate(name):
         depth += (character == "[") - (character == "]")
         if depth == 0:
-            return fields | _kernel_field(name[:position].strip())
-    return fields | ({"cut_kernel": name.strip()} if name.strip() else {})
+            kernel = _reported(name[:position].strip())
+            break
+    address = _address_in(_squeezed(head).replace("]", ","))
+    host, gpu = _group(r"host: ([^,\]]+)", head), _group(r"GPU index: (\d+)", head)
+    return FaultBracket(_ILLEGAL, address=address, kernel=kernel, host=host, gpu=gpu)
 
 
-def _kernel_field(name: str) -> Values:
+def _reported(name: str) -> ReportedName | None:
     if name in _PLACEHOLDERS:
-        return {}
-    is_cut = "..." in name or "\u2026" in name or _ends_inside_its_scope(name)
-    return {"cut_kernel" if is_cut else "kernel": name}
-
-
-def _ends_inside_its_scope(name: str) -> bool:
-    """A mangled name gives the length of each part, and a nested one goes on after the last."""
-    start = linear(r"_Z(N?)L?").match(name)
-    if start is None:
-        return False
-    position = start.end()
-    while length := linear(r"\d{1,5}").match(name[position : position + 5]):
-        position += length.end() + int(length[0])
-    return position > len(name) or (bool(start[1]) and position == len(name))
+        return None
+    return ReportedName(name, is_cut(name) or ends_inside_its_scope(name))
 
 
 def _with_whole_status(rest: str, below: Iterator[str]) -> str:
@@ -174,11 +189,9 @@ def _with_whole_status(rest: str, below: Iterator[str]) -> str:
     return rest
 
 
-def _first_match(expression: str, lines: Iterator[str], most: int) -> Values:
-    for line in islice(lines, most):
-        if found := linear(expression).search(line):
-            return groups_of(found.groupdict())
-    return {}
+def _group(expression: str, text: str) -> str | None:
+    found = linear(expression).search(text)
+    return found[1] if found else None
 
 
 def _reason_in(report: str) -> str | None:
@@ -186,9 +199,10 @@ def _reason_in(report: str) -> str | None:
     return next((text for text in _REASONS if _squeezed(text).lower() in after_label), None)
 
 
+def _address_in(squeezed: str) -> int | None:
+    address = (_group(_SQUEEZED_ADDRESS, squeezed) or "").lower()
+    return 0 if address == "(nil)" else to_number("0x" + address.removeprefix("0x"))
+
+
 def _squeezed(text: str) -> str:
     return "".join(text.split())
-
-
-def _as_hex(address: str) -> str:
-    return "0x0" if address == "(nil)" else "0x" + address.lower().removeprefix("0x")

@@ -1,53 +1,73 @@
 """Failures on the host: set-up, sanitizers, time limits and signals."""
 
-from collections.abc import Iterator
 from itertools import islice
 
-from triage.logs.patterns.api_errors import HANDLED, QUOTED
-from triage.logs.patterns.pattern import Pattern, Printer, Values, constant
+from triage.logs.patterns.api_errors import HANDLED, HARMLESS
+from triage.logs.patterns.pattern import Found, Pattern, Printer
 from triage.logs.regex import linear
-from triage.model.observations import Sign
-from triage.model.verdicts import FaultClass
+from triage.model.observations import (
+    Context,
+    FatalError,
+    SanitizerSite,
+    Serialization,
+    Signal,
+    TimeLimit,
+)
+from triage.model.verdicts import Cause, FaultClass
+from triage.wording.notes import Note
 
 # Linux's numbers, whichever system reads the log.
 _SIGNALS = {
-    "4": ("SIGILL", "Illegal instruction"),
-    "6": ("SIGABRT", "Aborted", "aborted"),
-    "7": ("SIGBUS", "Bus error"),
-    "8": ("SIGFPE", "Floating point exception", "Floating-point exception"),
-    "9": ("SIGKILL", "Killed"),
-    "11": ("SIGSEGV", "Segmentation fault", "segfault", "SegFault"),
+    4: ("SIGILL", "Illegal instruction"),
+    6: ("SIGABRT", "Aborted", "aborted"),
+    7: ("SIGBUS", "Bus error"),
+    8: ("SIGFPE", "Floating point exception", "Floating-point exception"),
+    9: ("SIGKILL", "Killed"),
+    11: ("SIGSEGV", "Segmentation fault", "segfault", "SegFault"),
 }
 _SIGNAL_WORDS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception"
 _SIGNAL_KEYWORDS = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "point ex")
+# AMD_SERIALIZE_KERNEL=1 waits only before a launch (ROCm/clr, rocclr/utils/flags.hpp).
+_WAITS_AFTER_LAUNCH = {
+    ("AMD_SERIALIZE_KERNEL", "2"),
+    ("AMD_SERIALIZE_KERNEL", "3"),
+    ("HIP_LAUNCH_BLOCKING", "1"),
+}
 
 
-def _read_signal(values: Values, _below: Iterator[str]) -> Values:
-    name = values.pop("name", "")
-    number = next((number for number, names in _SIGNALS.items() if name in names), None)
-    return values | {"signal": number} if number else values
+def read_signal(found: Found) -> Signal:
+    numbers = (number for number, names in _SIGNALS.items() if found["name"] in names)
+    return Signal(FaultClass.REPLAY_CRASHED, number=next(numbers, found.number("signal")))
 
 
-def _read_sanitizer_site(values: Values, below: Iterator[str]) -> Values:
-    for line in islice(below, 8):
+def read_no_device(found: Found) -> FatalError:
+    return FatalError(FaultClass.NO_DEVICE, found.get("reason"), found.number("code"))
+
+
+def _read_library_error(found: Found) -> FatalError:
+    return FatalError(FaultClass.LIBRARY_MISMATCH, found["reason"], library=found["library"])
+
+
+def _read_sanitizer_error(found: Found) -> FatalError:
+    check = found.get("check")
+    return FatalError(FaultClass.HOST_SANITIZER, check, sanitizer_check=check)
+
+
+def _read_sanitizer_site(found: Found) -> SanitizerSite:
+    for line in islice(found.below, 8):
         if ": runtime error: " in line:
             break
         if library := linear(r"\(([^()\s]+\.so[\d.]*)\+0x").search(line):
-            return values | {"library": library[1]}
-    return values
+            return SanitizerSite(found["site"], library[1])
+    return SanitizerSite(found["site"], None)
 
 
-def _read_serialization(values: Values, _below: Iterator[str]) -> Values | None:
-    line = values["line"]
+def _read_serialization(found: Found) -> Serialization | None:
+    line = found["line"]
     given = linear(r"(AMD_SERIALIZE_KERNEL|HIP_LAUNCH_BLOCKING)[=:] ?['\"]?(\d+)").findall(line)
     if not given and "unset " not in line:
         return None
-    waits_after = {
-        ("AMD_SERIALIZE_KERNEL", "2"),
-        ("AMD_SERIALIZE_KERNEL", "3"),
-        ("HIP_LAUNCH_BLOCKING", "1"),
-    }
-    return {"serialized": "yes" if waits_after & set(dict(given).items()) else "no"}
+    return Serialization(is_on=not _WAITS_AFTER_LAUNCH.isdisjoint(dict(given).items()))
 
 
 SET_UP = (
@@ -56,17 +76,15 @@ SET_UP = (
         (" current devices", "is not compatible with the device"),
         r"Unable to find code object for all current devices|hipErrorNoBinaryForGpu: .* devices"
         r"|program ISA \S+ is not compatible with the device ISA \S*?(?P<arch>gfx\w+)",
-        Sign.ERROR,
-        FaultClass.ARCH_MISMATCH,
+        lambda found: FatalError(FaultClass.ARCH_MISMATCH, architecture=found.get("arch")),
     ),
     Pattern(
         Printer.APPLICATION,
         ("No HIP GPUs are available", "ROCk module is NOT loaded", "Unable to open /dev/kfd"),
         r"(?P<reason>No HIP GPUs are available|ROCk module is NOT loaded"
         r"|Unable to open /dev/kfd read-write: [\w ]+)",
-        Sign.ERROR,
-        FaultClass.NO_DEVICE,
-        unless=f"{QUOTED}|{HANDLED}",
+        read_no_device,
+        unless=HARMLESS,
     ),
     # Whatever the code, a runtime that cannot start has no GPU to offer.
     Pattern(
@@ -74,17 +92,15 @@ SET_UP = (
         ("hipInit: ", "Tensile host: No devices", "hsa api call failure at"),
         r"(?P<reason>(?:failed call to|HIP) hipInit: .*\S|Tensile host: No devices found)"
         r"|hsa api call failure at.*rocminfo",
-        Sign.ERROR,
-        FaultClass.NO_DEVICE,
-        unless=f"{QUOTED}|{HANDLED}",
+        read_no_device,
+        unless=HARMLESS,
     ),
     Pattern(
         Printer.LOADER,
         "cannot open shared object file",
         r"(?:error while loading shared libraries|(?:Import|OS|Runtime)Error): (?:.* )?"
         r"(?P<reason>(?P<library>\S+): cannot open shared object file)",
-        Sign.ERROR,
-        FaultClass.LIBRARY_MISMATCH,
+        _read_library_error,
         unless=HANDLED,
     ),
     Pattern(
@@ -92,43 +108,42 @@ SET_UP = (
         "undefined symbol: ",
         r"(?:symbol lookup error|(?:Import|OS)Error): (?P<library>\S+): "
         r"(?P<reason>undefined symbol: [^\s,]+)",
-        Sign.ERROR,
-        FaultClass.LIBRARY_MISMATCH,
+        _read_library_error,
         unless=HANDLED,
     ),
     Pattern(
         Printer.LOADER,
         "' not found (required by",
         r"(?P<library>\S+): (?P<reason>version `[^']+' not found) \(required by",
-        Sign.ERROR,
-        FaultClass.LIBRARY_MISMATCH,
+        _read_library_error,
         unless=HANDLED,
     ),
     Pattern(
         Printer.LOADER,
         "error while loading shared libraries",
         r"error while loading shared libraries: (?P<reason>(?P<library>[^\s:]+).*)",
-        Sign.ERROR,
-        FaultClass.LIBRARY_MISMATCH,
+        _read_library_error,
     ),
     Pattern(
         Printer.HIP,
         ("Failed to load COMGR", "COMGR failed to get code object ISA name"),
         r"(?P<reason>Failed to load COMGR (?:library|function \w+)|COMGR failed to get .* name)",
-        Sign.ERROR,
-        FaultClass.LIBRARY_MISMATCH,
-        read=constant(library="libamd_comgr"),
+        lambda found: FatalError(
+            FaultClass.LIBRARY_MISMATCH, found["reason"], library="libamd_comgr"
+        ),
     ),
     Pattern(
         Printer.DRIVER,
         ("oom-kill", "of memory: Kill", "oom_kill event", "OOMKilled"),
         r"invoked oom-killer|[Oo]ut of memory: Kill(?:ed)? process|with result 'oom-kill'"
         r"|Detected [1-9]\d* oom.kill event|\bOOMKilled\b",
-        Sign.ERROR,
-        FaultClass.REPLAY_OOM,
-        read=constant(reason="out of host memory"),
+        FatalError(
+            FaultClass.REPLAY_OOM,
+            "out of host memory",
+            cause=Cause.HOST_OUT_OF_MEMORY,
+            note=Note.HOST_OUT_OF_MEMORY(),
+        ),
         unless=r"OOMKilled\W*[fF]alse",
-        note="The host ran out of RAM, not the GPU, and the process killed may be another one.",
     ),
 )
 
@@ -137,58 +152,44 @@ SANITIZERS = (
         Printer.SANITIZER,
         ("LeakSanitizer: detected", "WARNING: ThreadSanitizer"),
         r"(?P<tool>(?:Leak|Thread)Sanitizer): (?P<kind>[a-z -]*[a-z])",
-        Sign.CAVEAT,
-        note="{tool} reported: {kind}. That does not stop a run, and ROCm causes some by itself.",
+        lambda found: Context(note=Note.SANITIZER_WENT_ON(tool=found["tool"], kind=found["kind"])),
     ),
     Pattern(
         Printer.SANITIZER,
         "Sanitizer",
-        r"(?:ERROR|FATAL): (?P<reason>\w+Sanitizer: [\w-]+)",
-        Sign.ERROR,
-        FaultClass.HOST_SANITIZER,
+        r"(?:ERROR|FATAL): (?P<check>\w+Sanitizer: [\w-]+)",
+        _read_sanitizer_error,
     ),
     Pattern(
         Printer.SANITIZER,
         "SUMMARY: AddressSanitizer",
-        r"SUMMARY: (?P<reason>AddressSanitizer: [A-Za-z][\w-]+)",
-        Sign.ERROR,
-        FaultClass.HOST_SANITIZER,
+        r"SUMMARY: (?P<check>AddressSanitizer: [A-Za-z][\w-]+)",
+        _read_sanitizer_error,
     ),
     Pattern(
         Printer.SANITIZER,
         ": runtime error: ",
         r"(?P<site>[^\s:]+:\d+)(?::\d+)?: runtime error: ",
-        Sign.SANITIZER_SITE,
-        read=_read_sanitizer_site,
+        _read_sanitizer_site,
     ),
-    Pattern(
-        Printer.SANITIZER,
-        "==ABORTING",
-        r"==\d+==ABORTING",
-        Sign.ERROR,
-        FaultClass.HOST_SANITIZER,
-    ),
+    Pattern(Printer.SANITIZER, "==ABORTING", r"==\d+==ABORTING", _read_sanitizer_error),
 )
 
 TIME_LIMITS = (
     Pattern(
         Printer.APPLICATION,
         "Watchdog caught collective operation timeout",
-        r"Watchdog caught (?P<reason>collective operation timeout)",
-        Sign.TIME_LIMIT,
-        FaultClass.HANG,
-        note="A rank that reports a collective timeout is usually waiting for another that died "
-        "or stalled earlier.",
+        r"Watchdog caught collective operation timeout",
+        TimeLimit(
+            FaultClass.HANG, "collective operation timeout", note=Note.WAITS_FOR_ANOTHER_RANK()
+        ),
     ),
     Pattern(
         Printer.SUPERVISOR,
         ("atchdog timeout (", "timed out after", "Timeout (", "***Timeout", "DUE TO TIME LIMIT"),
         r"[Ww]atchdog timeout \(|The action '.*' has timed out after|Timeout \(\d+:\d\d:[\d.]+\)!"
         r"|\*\*\*Timeout|CANCELLED .*DUE TO TIME LIMIT",
-        Sign.TIME_LIMIT,
-        FaultClass.HANG,
-        read=constant(reason="time limit"),
-        note="A supervisor's time limit proves that time ran out, not that the GPU hung.",
+        TimeLimit(FaultClass.HANG, "time limit", note=Note.SUPERVISORS_LIMIT()),
     ),
 )
 
@@ -198,18 +199,14 @@ SIGNALS = (
         ("Fatal Python error: ", "srun: error: ", "exited on signal"),
         r"(?:Fatal Python error: |srun: error: \S+ tasks? \S+ |exited on signal \d+ \()"
         rf"(?P<name>{_SIGNAL_WORDS}|Killed)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
+        read_signal,
     ),
     Pattern(
         Printer.SUPERVISOR,
         (*_SIGNAL_KEYWORDS, "Killed"),
         rf"(?:^|[:|\]>)Z] +|\d |it/s\]|s/it\])(?P<name>{_SIGNAL_WORDS}|Killed)"
         r"(?: *\(core dumped\)|\s*$|   +\S)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
+        read_signal,
         unless=r"(?i)(?:status|state|result|request|job|build)\w*: +(?:Aborted|Killed)",
         ends_run=True,
         may_start_line=True,
@@ -218,18 +215,14 @@ SIGNALS = (
         Printer.SUPERVISOR,
         "(core dumped)",
         rf"(?P<name>{_SIGNAL_WORDS})? *\(core dumped\)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
+        read_signal,
         ends_run=True,
     ),
     Pattern(
         Printer.SUPERVISOR,
         ("Subprocess aborted", "***Exception: SegFault"),
         r"(?:Subprocess |\*\*\*Exception: )(?P<name>aborted|SegFault)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
+        read_signal,
         ends_run=True,
     ),
     Pattern(
@@ -237,9 +230,7 @@ SIGNALS = (
         ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"),
         r"(?:(?:received|with) signal |died with <Signals\.|\*\*\* |(?:^|: |\| ))"
         r"(?P<name>SIG(?:SEGV|ABRT|BUS|ILL|FPE))(?:[,:] | received| \(|\s*$)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
+        read_signal,
         unless=r"(?i)handler",
         may_start_line=True,
     ),
@@ -247,25 +238,15 @@ SIGNALS = (
         Printer.SUPERVISOR,
         "failed (exitcode: -",
         r"failed \(exitcode: -(?P<signal>[46789]|11)\)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
+        read_signal,
     ),
     Pattern(
         Printer.APPLICATION,
         ("EXCEPTION_ACCESS_VIOLATION", "Windows fatal exception: access", "Exception 0xc0000005"),
         r": EXCEPTION_ACCESS_VIOLATION|Windows fatal exception: access|Exception 0xc0000005",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=constant(reason="access violation"),
+        Signal(FaultClass.REPLAY_CRASHED, "access violation"),
     ),
-    Pattern(
-        Printer.DRIVER,
-        "segfault at ",
-        r"\[\d+\]: (?P<name>segfault) at ",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        read=_read_signal,
-    ),
+    Pattern(Printer.DRIVER, "segfault at ", r"\[\d+\]: (?P<name>segfault) at ", read_signal),
 )
 
 SETTINGS = (
@@ -274,8 +255,7 @@ SETTINGS = (
         Printer.SUPERVISOR,
         ("AMD_SERIALIZE_KERNEL", "HIP_LAUNCH_BLOCKING"),
         r"(?P<line>.*)",
-        Sign.FACT,
-        read=_read_serialization,
+        _read_serialization,
         unless=r"(?i)consider|\b(?:try|hint|tip|rerun|re-run|use|without|please)\b"
         r"|\bset(?:ting)? |\brun(?:ning)? with|^\s*#",
     ),

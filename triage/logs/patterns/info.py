@@ -1,46 +1,55 @@
 """The text of `hrr-playback --info`, for one process or for a capture root."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from triage.logs.patterns.pattern import Pattern, Printer, Values
+from triage.logs.patterns.pattern import Found, Pattern, Printer, to_number
 from triage.logs.regex import linear
-from triage.model.observations import Sign
+from triage.model.observations import (
+    ApiTable,
+    ArchiveTotals,
+    KernelTable,
+    ListedProcess,
+    ProcessTable,
+)
+
+_info = partial(Pattern, Printer.INFO)
 
 
-def _table(key: str, row: str, below: Iterator[str]) -> Values:
-    """The rows under a heading as lines of tab-separated cells, up to the first other line."""
-    rows = []
-    for position, line in enumerate(below):
-        if found := linear(row).fullmatch(line):
-            rows.append("\t".join(found.groups()))
+def _iter_rows(found: Found, row: str) -> Iterator[tuple[str, ...]]:
+    """Yield the cells of each row under a heading, up to the first other line."""
+    for position, line in enumerate(found.below):
+        if cells := linear(row).fullmatch(line):
+            yield cells.groups()
         elif position > 1:
-            break
-    return {key: "\n".join(rows)}
+            return
+
+
+def _read_total(found: Found) -> ArchiveTotals:
+    is_complete = {"yes": True, "NO": False}.get(found["complete"])
+    return ArchiveTotals(found.number("events"), found.number("launches"), is_complete)
+
+
+def _read_apis(found: Found) -> ApiTable:
+    return ApiTable(tuple(api for (api,) in _iter_rows(found, r"(\w+) +\d+")))
+
+
+def _read_kernels(found: Found) -> KernelTable:
+    rows = _iter_rows(found, r"([^\t]*\S) +(\d+)")
+    return KernelTable(tuple((name, to_number(launches) or 0) for name, launches in rows))
+
+
+def _read_processes(found: Found) -> ProcessTable:
+    rows = _iter_rows(found, r"(\d+) +\d+ +(yes|NO) +(\d+) .*")
+    listed = (ListedProcess(pid, said == "yes", to_number(n) or 0) for pid, said, n in rows)
+    return ProcessTable(tuple(listed))
 
 
 PATTERNS = (
-    Pattern(Printer.INFO, "Complete:     ", r"Complete:     (?P<complete>yes|NO) \(", Sign.FACT),
-    Pattern(Printer.INFO, "Events:       ", r"Events:       (?P<events>\d+)\s*$", Sign.FACT),
-    Pattern(Printer.INFO, "Kernels:      ", r"Kernels:      (?P<launches>\d+)\s*$", Sign.FACT),
-    Pattern(
-        Printer.INFO,
-        "Event Type Breakdown:",
-        r"Event Type Breakdown:",
-        Sign.FACT,
-        read=lambda _, below: _table("api_table", r"(\w+) +(\d+)", below),
-    ),
-    Pattern(
-        Printer.INFO,
-        "Kernel Call Counts:",
-        r"Kernel Call Counts:",
-        Sign.FACT,
-        read=lambda _, below: _table("kernel_table", r"([^\t]*\S) +(\d+)", below),
-    ),
-    Pattern(
-        Printer.INFO,
-        "Parent PID   Complete",
-        r"PID +Parent PID +Complete",
-        Sign.FACT,
-        read=lambda _, below: _table("process_table", r"(\d+) +\d+ +(yes|NO) +(\d+) .*", below),
-    ),
+    _info("Complete:     ", r"Complete:     (?P<complete>yes|NO) \(", _read_total),
+    _info("Events:       ", r"Events:       (?P<events>\d+)\s*$", _read_total),
+    _info("Kernels:      ", r"Kernels:      (?P<launches>\d+)\s*$", _read_total),
+    _info("Event Type Breakdown:", r"Event Type Breakdown:", _read_apis),
+    _info("Kernel Call Counts:", r"Kernel Call Counts:", _read_kernels),
+    _info("Parent PID   Complete", r"PID +Parent PID +Complete", _read_processes),
 )

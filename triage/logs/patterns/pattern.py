@@ -1,50 +1,61 @@
 """One row of the message table."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
+from itertools import islice
+
+from msgspec import Struct
 
 from triage.logs.regex import linear
 from triage.logs.wrappers import own_words
-from triage.model.observations import Sign
-from triage.model.verdicts import FaultClass
-
-Values = dict[str, str]
-Reader = Callable[[Values, Iterator[str]], Values | None]
-"""Completes a match from its groups and the lines below it, or rejects it with None.
-
-It may set `class` to a fault class, which then replaces the pattern's own.
-"""
+from triage.model.observations import Observation
 
 
 class Printer(Enum):
-    ROCR = "ROCr runtime"
-    HIP = "HIP runtime"
-    DEBUG_AGENT = "ROCm debug agent"
-    DRIVER = "Linux kernel"
-    LOADER = "dynamic loader"
-    SANITIZER = "sanitizer"
-    APPLICATION = "application or library"
-    SUPERVISOR = "shell, launcher or scheduler"
-    CAPTURE = "HRR capture"
-    PLAYBACK = "hrr-playback"
-    INFO = "hrr-playback --info"
-    TRIAGE = "hrr-triage, or the scripts that it replaces"
+    ROCR = auto()
+    HIP = auto()
+    DEBUG_AGENT = auto()
+    DRIVER = auto()
+    LOADER = auto()
+    SANITIZER = auto()
+    APPLICATION = auto()
+    SUPERVISOR = auto()
+    CAPTURE = auto()
+    PLAYBACK = auto()
+    INFO = auto()
+    TRIAGE = auto()
 
 
-@dataclass(frozen=True, eq=False)
-class Pattern:
+class Found(Struct, frozen=True):
+    """A match: its named groups, and the lines below it without their prefixes."""
+
+    groups: dict[str, str | None]
+    below: Iterator[str]
+
+    def __getitem__(self, group: str) -> str:
+        return self.groups.get(group) or ""
+
+    def get(self, group: str) -> str | None:
+        return self.groups.get(group)
+
+    def number(self, group: str) -> int | None:
+        return to_number(self[group])
+
+    def search_below(self, expression: str, most: int) -> str | None:
+        """The expression's one group, from the first of the next `most` lines that it matches."""
+        matches = (linear(expression).search(line) for line in islice(self.below, most))
+        return next((match[1] for match in matches if match), None)
+
+
+class Pattern(Struct, frozen=True, eq=False):
     printer: Printer
     keywords: str | tuple[str, ...]
     """Literal text, one of which every matching line holds. Only such lines are looked at."""
     expression: str
-    proves: Sign
-    fault_class: FaultClass | None = None
-    read: Reader | None = None
+    says: Observation | Callable[[Found], Observation | None]
+    """The observation, or a reader that makes it from the match or rejects that with None."""
     unless: str | None = None
     """Rejects a match. It sees no prefix, where a host's or a service's name could trip it."""
-    note: str | None = None
-    """A sentence for the finding, formatted with the values."""
     ends_run: bool = False
     may_start_line: bool = False
     """The expression uses `^`, which then also stands for the end of a prefix."""
@@ -53,21 +64,22 @@ class Pattern:
     def all_keywords(self) -> tuple[str, ...]:
         return (self.keywords,) if isinstance(self.keywords, str) else self.keywords
 
-    def match(self, line: str, below: Callable[[], Iterator[str]]) -> Values | None:
+    def match(self, line: str, below: Iterator[str]) -> Observation | None:
         expression = linear(self.expression)
         found = expression.search(line)
         if found is None and self.may_start_line:
             found = expression.search(own_words(line))
         if found is None or (self.unless and linear(self.unless).search(own_words(line))):
             return None
-        values = groups_of(found.groupdict())
-        return self.read(values, below()) if self.read else values
+        return self.says(Found(found.groupdict(), below)) if callable(self.says) else self.says
 
 
-def groups_of(groups: dict[str, str | None]) -> Values:
-    return {name: value for name, value in groups.items() if value is not None}
-
-
-def constant(**fixed: str) -> Reader:
-    """A reader for a message whose meaning is in its wording."""
-    return lambda values, _below: values | fixed
+def to_number(text: str | None) -> int | None:
+    """A decimal or 0x number that fits 64 bits; None for anything else."""
+    if not text or len(text) > 20:
+        return None
+    try:
+        number = int(text, 16 if text.startswith("0x") else 10)
+    except ValueError:
+        return None
+    return number if abs(number) < 1 << 64 else None

@@ -1,28 +1,47 @@
 """Messages of HRR capture, and of whatever supervised a replay."""
 
-from collections.abc import Callable
 from functools import partial
 
-from triage.logs.patterns.pattern import Pattern, Printer
-from triage.model.observations import Sign
-from triage.model.verdicts import FaultClass
+from triage.logs.patterns.host import read_signal
+from triage.logs.patterns.pattern import Found, Pattern, Printer
+from triage.model.observations import (
+    CaptureMessage,
+    Context,
+    Exit,
+    RunStart,
+    SavedConclusion,
+    Stall,
+    TimeLimit,
+)
+from triage.model.verdicts import Attribution, FaultClass
+from triage.wording.notes import Note
 
-_triage: Callable[..., Pattern] = partial(Pattern, Printer.TRIAGE)
+_triage = partial(Pattern, Printer.TRIAGE)
+_ending = partial(Pattern, Printer.TRIAGE, ends_run=True)
+
+
+def _read_start(found: Found) -> RunStart:
+    command = found["command"]
+    process = command.rstrip("' ").rpartition("/")[2]
+    return RunStart(process, waits_after_launches="--sync-after-launch" in command.split())
+
+
+def _read_conclusion(found: Found) -> SavedConclusion:
+    if found["alone"]:
+        return SavedConclusion(Attribution.SYNCHRONIZED, found["alone"], found.number("seq"))
+    return SavedConclusion(Attribution.SOLE_KERNEL if found["sole"] else None, found["sole"])
+
 
 CAPTURE = (
     Pattern(
         Printer.CAPTURE,
         "[HRR capture] ",
-        r"\[HRR capture\] (?P<captured>(?:Capture (?:disabled|stopped)|Archive marked INCOMPLETE"
+        r"\[HRR capture\] (?P<text>(?:Capture (?:disabled|stopped)|Archive marked INCOMPLETE"
         r"|HIP_HRR_CAPTURE_OUTPUT ignored).*)",
-        Sign.CAVEAT,
-        note="The capture reported: {captured}",
+        lambda found: CaptureMessage(note=Note.CAPTURE_REPORTED(text=found["text"])),
     ),
     Pattern(
-        Printer.CAPTURE,
-        "[HRR capture] ",
-        r"\[HRR capture\] (?P<captured>Recording|Wrote)",
-        Sign.FACT,
+        Printer.CAPTURE, "[HRR capture] ", r"\[HRR capture\] (?:Recording|Wrote)", CaptureMessage()
     ),
 )
 
@@ -30,62 +49,53 @@ SUPERVISION = (
     _triage(
         ("[triage] replay started", "[triage] native replay playback="),
         r"\[triage\] (?:replay started:|native replay playback=)(?P<command>.*)",
-        Sign.RUN_START,
+        _read_start,
     ),
-    _triage(
+    _ending(
         "[triage] replay stalled",
         r"\[triage\] replay stalled: (?P<reason>no progress for [\d.]+s)",
-        Sign.STALL,
-        FaultClass.HANG,
-        ends_run=True,
+        lambda found: Stall(FaultClass.HANG, found["reason"]),
     ),
-    _triage(
+    _ending(
         "[triage] replay ran out of time",
         r"\[triage\] replay ran out of time (?P<reason>after [\d.]+s while .*\S)",
-        Sign.TIME_LIMIT,
-        FaultClass.TIMEOUT,
-        ends_run=True,
+        lambda found: TimeLimit(FaultClass.TIMEOUT, found["reason"]),
     ),
-    _triage(
+    _ending(
         "[triage] replay timed out",
         r"\[triage\] replay (?P<reason>timed out after (?P<seconds>\d+)s)",
-        Sign.TIME_LIMIT,
-        FaultClass.HANG,
-        note="A time limit proves that time ran out, not that the GPU hung.",
-        ends_run=True,
+        lambda found: TimeLimit(
+            FaultClass.HANG,
+            found["reason"],
+            seconds=found.number("seconds"),
+            note=Note.REPLAY_TIME_LIMIT(),
+        ),
     ),
-    _triage(
+    _ending(
         "[triage] replay killed by signal",
         r"\[triage\] replay killed by signal (?P<signal>\d+)",
-        Sign.SIGNAL,
-        FaultClass.REPLAY_CRASHED,
-        ends_run=True,
+        read_signal,
     ),
-    _triage(
+    _ending(
         "[triage] replay interrupted",
-        r"\[triage\] replay interrupted by (?P<interrupted_by>\w+)",
-        Sign.EXIT,
-        note="The replay was interrupted by {interrupted_by} before it ended.",
-        ends_run=True,
+        r"\[triage\] replay interrupted by (?P<signal>\w+)",
+        lambda found: Exit(note=Note.INTERRUPTED(signal=found["signal"])),
     ),
-    _triage(
+    _ending(
         ("[triage] replay exit=", "[triage] native replay exit="),
         r"\[triage\] (?:native )?replay exit=(?P<status>\d+)",
-        Sign.EXIT,
-        ends_run=True,
+        lambda found: Exit(found.number("status")),
     ),
-    # What the archive added to the attribution, so that the log alone gives the same kernel.
     _triage(
         "[triage] archive: ",
-        r"\[triage\] archive: (?:only work in flight: seq=(?P<alone_seq>\d+) (?P<alone_kernel>.+)"
-        r"|only kernel: (?P<sole_kernel>.+)|(?P<not_alone>no one launch can be blamed))",
-        Sign.FACT,
+        r"\[triage\] archive: (?:only work in flight: seq=(?P<seq>\d+) (?P<alone>.+)"
+        r"|only kernel: (?P<sole>.+)|no one launch can be blamed)",
+        _read_conclusion,
     ),
     _triage(
         "[triage] log cut",
         r"\[triage\] log cut: (?P<count>\d+) bytes",
-        Sign.CAVEAT,
-        note="The replay flooded its log, and {count} bytes before its end were left out.",
+        lambda found: Context(note=Note.LOG_FLOODED(count=found["count"])),
     ),
 )
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from triage.model.capture import Event
+from triage.model.archive import Event
 from triage.model.results import ArchiveInfo, DiffReport, Explanation, ProcessInfo, TimelineReport
-from triage.model.wording import clipped, counted, listed
 from triage.reports import phrases
 from triage.reports.text.page import Page, Terminal
 from triage.reports.untrusted import inert
+from triage.wording import clipped, counted, listed, text_if
 
 _LONGEST_VALUE = 40
 
@@ -105,14 +105,11 @@ def _process_rows(process: ProcessInfo) -> list[tuple[str, str]]:
     ending = (
         "closed cleanly" if process.complete else "repaired" if process.repaired else "no trailer"
     )
-    tables = " or ".join(process.id_tables) or "none"
+    version, tables = process.format_version, " or ".join(process.id_tables) or "none"
     return [
         ("Path", process.path),
-        (
-            "Format",
-            f"version {process.format_version}, API ids {tables}" * bool(process.format_version),
-        ),
-        ("Ending", ending + ", torn" * process.torn),
+        ("Format", text_if(version, f"version {version}, API ids {tables}")),
+        ("Ending", ending + text_if(process.torn, ", torn")),
         ("Threads", str(process.threads)),
         ("GPU", process.gcn_arch or ""),
         ("HIP", process.hip_runtime_version or ""),

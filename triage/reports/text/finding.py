@@ -1,19 +1,19 @@
 """The finding in a terminal: the answer first."""
 
-from triage.model.finding import Finding
+from triage.model.finding import FindingReport
 from triage.model.verdicts import Outcome
-from triage.model.wording import clipped
 from triage.reports import phrases
 from triage.reports.sections import list_sections
 from triage.reports.text.page import Page, Terminal
+from triage.wording import clipped
 
 _MOST_IN_A_LIST = 5
 _LONGEST_EVIDENCE = 220
 _STYLES = {Outcome.PASS: "green", Outcome.UNKNOWN: "yellow"}
 
 
-def render_finding(finding: Finding, terminal: Terminal) -> str:
-    page = Page(terminal)
+def render_finding(report: FindingReport, terminal: Terminal) -> str:
+    finding, page = report.finding, Page(terminal)
     page.text(
         f"{finding.outcome}: {finding.fault_class}", style=_STYLES.get(finding.outcome, "red")
     )
@@ -35,9 +35,9 @@ def render_finding(finding: Finding, terminal: Terminal) -> str:
     if finding.kernel_name and finding.kernel_name != finding.kernel_short:
         page.heading("The kernel's whole name")
         page.unbroken(finding.kernel_name, indent=2)
-    if finding.next_steps:
+    if report.steps:
         page.heading("Next")
-    for step in finding.next_steps:
+    for step in report.steps:
         page.text(step.text + (":" if step.command else "."), "- ", indent=2)
         if step.command:
             page.unbroken(step.command, indent=6)

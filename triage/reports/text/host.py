@@ -1,8 +1,8 @@
 """Terminal reports about the host."""
 
 from triage.model.host import CoverageReport, DoctorReport, Status
-from triage.model.wording import counted, listed
 from triage.reports.text.page import Page, Terminal
+from triage.wording import counted, listed, text_if
 
 _STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.ERROR: "red", Status.UNKNOWN: "dim"}
 _LEAD = 9
@@ -21,7 +21,7 @@ def render_doctor(report: DoctorReport, terminal: Terminal) -> str:
             page.text(f"Fix: {check.fix}", indent=_LEAD)
     page.heading("Libraries, in loader order")
     page.text(
-        f"Examined: {report.environment}." + " None found." * (not report.libraries), indent=2
+        f"Examined: {report.environment}." + text_if(not report.libraries, " None found."), indent=2
     )
     for copy in report.libraries:
         page.text(copy.path, "loads " if copy.would_load else "      ", "green", indent=2)

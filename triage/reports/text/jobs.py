@@ -1,10 +1,9 @@
 """Terminal reports of the jobs that write a folder: capture, minimize and batch."""
 
-from triage.model.commands import command_line
 from triage.model.results import BatchReport, CaptureReport, MinimizeReport
-from triage.model.wording import counted
 from triage.reports import phrases
 from triage.reports.text.page import Page, Terminal
+from triage.wording import command_line, counted, text_if
 
 _INPUTS_SHOWN = 3
 
@@ -17,7 +16,7 @@ def render_capture(report: CaptureReport, terminal: Terminal) -> str:
     page.bullets(
         "Processes",
         (
-            f"{row.process}: {counted(row.events, 'event')}{', no trailer' * (not row.complete)}"
+            f"{row.process}: {counted(row.events, 'event')}{'' if row.complete else ', no trailer'}"
             for row in report.processes
         ),
     )
@@ -64,7 +63,7 @@ def render_batch(report: BatchReport, terminal: Terminal) -> str:
         page.text(phrases.group_title(group), f"{group.count:>5}  ", "red" if is_new else "bold")
         more = group.count - _INPUTS_SHOWN
         lines = (phrases.group_status(group), group.signature, *group.inputs[:_INPUTS_SHOWN])
-        for line in filter(None, (*lines, f"and {more:,} more" * (more > 0))):
+        for line in filter(None, (*lines, text_if(more > 0, f"and {more:,} more"))):
             page.text(line, indent=7)
     page.bullets("Errors", (f"{error.input}: {error.message}" for error in report.errors))
     page.heading("Every finding is linked from")

@@ -21,7 +21,7 @@ class Page:
         self._lines: list[str] = []
 
     def text(self, text: str, lead: str = "", style: str | None = None, indent: int = 0) -> None:
-        """Wrapped under `lead`. A long word, such as a path, stays whole, to be copied."""
+        """Add text, wrapped under `lead`. A long word such as a path stays whole, to be copied."""
         lead = " " * indent + inert(lead)
         lines = textwrap.wrap(
             inert(text),
@@ -36,7 +36,7 @@ class Page:
             )
 
     def unbroken(self, text: str, indent: int = 4) -> None:
-        """For a command or a name that has to be copied in one piece."""
+        """Add a command or a name that has to be copied in one piece."""
         self._lines.append(" " * indent + inert(text))
 
     def heading(self, title: str) -> None:

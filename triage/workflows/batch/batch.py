@@ -8,45 +8,45 @@ from pathlib import Path
 from playback_wrapper.gpus.inventory import take_inventory
 from playback_wrapper.interrupts import Interrupt
 from triage.analysis.grouping import group
-from triage.analysis.known_issues import Rule
 from triage.archive.discovery import is_archive
 from triage.errors import TriageError
 from triage.model.results import BatchEntry, BatchReport, InputError
 from triage.workflows.batch import cluster, local
+from triage.workflows.batch.folder import BatchFolder, Result
 from triage.workflows.batch.inputs import Input, find_inputs
-from triage.workflows.batch.store import Result, Store
 from triage.workflows.batch.worker import Worker
 from triage.workflows.options import Progress, ReplayOptions, SlurmOptions
-from triage.workflows.replay_setup import effective_mode
-from triage.workflows.storage import refuse_inside
+from triage.workflows.output import refuse_inside
+from triage.workflows.replay.preparation import effective_mode
+from triage.workflows.report import read_known
 
 
 def run_batch(
     paths: Sequence[Path],
-    folder: Path,
+    output: Path,
     options: ReplayOptions,
-    rules: list[Rule],
+    known: Path | None,
     redact: bool,
     slurm: SlurmOptions | None,
     progress: Progress,
 ) -> BatchReport:
-    folder = folder.absolute()
+    rules, root = read_known(known), output.absolute()
     # The logs of its replays stay with a batch, and outlive a cluster node's /tmp.
-    workdir = options.workdir or folder / "logs"
-    found = find_inputs(paths, [folder, workdir, folder / "slurm"])
+    workdir = options.workdir or root / "logs"
+    found = find_inputs(paths, [root, workdir, root / "slurm"])
     if not found.inputs and not found.errors:
         raise TriageError(
             "No archive or log (*.log, *.txt, *.out, *.err) was found. Check the paths."
         )
     archives = [Path(i.path) for i in found.inputs if i.is_archive and is_archive(Path(i.path))]
-    refuse_inside(folder, archives, "-o")
+    refuse_inside(root, archives, "-o")
     refuse_inside(workdir, archives, "--workdir")
     options = replace(options, workdir=workdir, wait_for_gpu=True)
     replays = options.mode is not None and bool(slurm or effective_mode(options, os.environ))
-    store = Store(folder, redact, _replay_settings(options) if replays else "no replay")
-    store.create()
-    results, left = _resume(store, found.inputs)
-    reused, worker, interrupt = len(results), Worker(store, options, rules), Interrupt()
+    folder = BatchFolder(root, redact, _replay_settings(options) if replays else "no replay")
+    folder.create()
+    results, left = _resume(folder, found.inputs)
+    reused, worker, interrupt = len(results), Worker(folder, options, rules), Interrupt()
     with interrupt.catching():
         if slurm:
             fresh = cluster.iter_results(worker, left, slurm, interrupt, progress)
@@ -57,7 +57,7 @@ def run_batch(
             progress.update("Inputs", len(results), len(found.inputs))
     errors = [*found.errors, *(result for result in results if isinstance(result, InputError))]
     return BatchReport(
-        folder=str(folder),
+        folder=str(root),
         inputs=len(found.inputs) + len(found.errors),
         reused=reused,
         interrupted=bool(interrupt),
@@ -71,15 +71,15 @@ def _replay_settings(options: ReplayOptions) -> str:
     return repr((*chosen, options.repeat, float(options.timeout), float(options.stall_timeout)))
 
 
-def _resume(store: Store, inputs: list[Input]) -> tuple[list[Result], list[Input]]:
+def _resume(folder: BatchFolder, inputs: list[Input]) -> tuple[list[Result], list[Input]]:
     """The results that stand, and the inputs that are left. An error is tried again."""
     results: list[Result] = []
     left = []
     for item in inputs:
-        if isinstance(result := store.load(item), BatchEntry):
+        if isinstance(result := folder.load(item), BatchEntry):
             results.append(result)
         else:
-            store.forget(item)
+            folder.forget(item)
             left.append(item)
     return results, left
 

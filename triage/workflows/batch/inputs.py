@@ -28,7 +28,7 @@ class Found:
 
 
 def find_inputs(paths: Sequence[Path], skipped_folders: Sequence[Path]) -> Found:
-    """A file that is named is a log, whatever its name. Links to folders are not followed."""
+    """Search the paths. A file that is named is a log, and links to folders are not followed."""
     found = Found()
     skipped = {os.path.realpath(folder) for folder in skipped_folders}
     for path in paths:

@@ -11,8 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 
 from playback_wrapper.interrupts import Interrupt
 from triage.model.results import InputError
+from triage.workflows.batch.folder import Result
 from triage.workflows.batch.inputs import Input
-from triage.workflows.batch.store import Result
 from triage.workflows.batch.worker import Worker
 
 _POLL_SECONDS = 0.2
@@ -28,7 +28,7 @@ def core_count() -> int:
 def iter_results(
     worker: Worker, inputs: Sequence[Input], processes: int, interrupt: Interrupt
 ) -> Iterator[Result]:
-    """In the order that they finish."""
+    """Triage the inputs, and yield the results in the order that they finish."""
     logs = [item for item in inputs if not item.is_archive]
     size = max(min(len(logs) // (4 * processes), _MAX_LOGS_IN_A_TASK), 1)
     tasks = [[item] for item in inputs if item.is_archive]
@@ -38,7 +38,7 @@ def iter_results(
     # A dead process takes the whole pool with it, so find out alone which input killed it.
     for item in lost:
         again: list[Input] = []
-        if stored := worker.store.load(item):
+        if stored := worker.folder.load(item):
             yield stored
         elif not interrupt:
             yield from _run_pool(worker, [[item]], 1, interrupt, again)

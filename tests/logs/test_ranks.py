@@ -1,0 +1,75 @@
+"""Logs that several processes wrote: no process's trace speaks for another."""
+
+import pytest
+
+from tests.support.logs import ILLEGAL, fault, finding_of, notes_of, suspects_of, waiting
+from triage.wording.notes import Note
+
+SERIALIZED = "+ AMD_SERIALIZE_KERNEL=3 srun -l ./app"
+PREFIXES = ["{}: ", "[rank{}]: ", "(Worker_TP{0} pid=31{0}) "]
+
+
+def shader(name):
+    return f":3:rocvirtual.cpp :3081: 9 us:  ShaderName : {name}"
+
+
+def of(prefix, rank, text):
+    return "\n".join(prefix.format(rank) + line for line in text.splitlines())
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+@pytest.mark.parametrize("traced", [shader, lambda name: waiting(4, name)])
+def test_the_failing_ranks_own_trace_names_the_kernel(prefix, traced):
+    log = [SERIALIZED, of(prefix, 0, traced("guilty")), of(prefix, 1, traced("innocent"))]
+
+    finding = finding_of([*log, of(prefix, 0, fault())])
+
+    assert (finding["kernel_name"], finding["attribution"]) == ("guilty", "synchronized")
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_a_rank_with_no_trace_takes_no_other_ranks_kernel(prefix):
+    finding = finding_of([SERIALIZED, of(prefix, 1, shader("innocent")), of(prefix, 0, fault())])
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, [])
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_a_fault_with_no_prefix_makes_a_suspect_of_each_ranks_kernel(prefix):
+    finding = finding_of(
+        [SERIALIZED, of(prefix, 0, shader("a")), of(prefix, 1, shader("b")), fault()]
+    )
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, ["a", "b"])
+    assert Note.SEVERAL_TRACED in notes_of(finding)
+
+
+def test_another_ranks_return_does_not_clear_the_failing_ranks_launch():
+    returned = "1: :3:hip_module.cpp :1: 9 us:  hipLaunchKernel: Returned hipSuccess :"
+
+    finding = finding_of([SERIALIZED, f"0: {shader('guilty')}", returned, f"0: {fault()}"])
+
+    assert finding["kernel_name"] == "guilty"
+
+
+def test_another_ranks_setting_proves_nothing():
+    log = ["1: AMD_SERIALIZE_KERNEL=3", f"0: {shader('k')}", f"0: {fault()}"]
+
+    finding = finding_of(log)
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, ["k"])
+
+
+def test_another_ranks_failed_wait_names_no_kernel_for_the_fault():
+    log = [f"0: {fault()}", f"1: [HRR] GPU error after 'innocent': {ILLEGAL}"]
+
+    assert finding_of(log)["kernel_name"] is None
+
+
+def test_a_trace_whose_later_lines_were_not_kept_is_not_believed():
+    flood = [f"1: {shader('other')}"] * 30_000
+    early = [SERIALIZED, f"0: {shader('early')}", "1: Aborted request", "1: Kernel Name: x"]
+
+    finding = finding_of([*early, f"0: {shader('late')}", *flood, f"0: {fault()}"])
+
+    assert finding["kernel_name"] is None

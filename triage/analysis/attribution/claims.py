@@ -1,0 +1,36 @@
+"""What a ground gives: a claim, or a doubt."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from triage.model.observations import Evidence
+from triage.model.verdicts import Attribution
+from triage.wording.statement import Statement
+
+
+class Claim(Struct, frozen=True):
+    """A kernel that the evidence proves."""
+
+    kernel: str
+    ground: Attribution
+    seq: int | None = None
+    evidence: Sequence[Evidence] = ()
+    note: Statement | None = None
+
+
+class Suspicion(Struct, frozen=True):
+    """A kernel that may be to blame."""
+
+    kernel: str | None
+    seq: int | None
+    reason: Statement
+
+
+class Doubt(Struct, frozen=True):
+    """Why a ground names no kernel, and those that it came across."""
+
+    note: Statement | None = None
+    suspicions: Sequence[Suspicion] = ()
+    seq: int | None = None
+    """Of a launch whose wait never completed."""

@@ -1,0 +1,43 @@
+"""Tries the grounds in order, until one holds."""
+
+from collections.abc import Iterator, Sequence
+
+from triage.analysis.archive_facts import KernelSet
+from triage.analysis.attribution import runtime, saved, sole_kernel, synchronized
+from triage.analysis.attribution.claims import Claim, Doubt
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.verdict.precedence import Verdict
+from triage.model.operations import Operation
+
+
+def attribute(
+    verdict: Verdict,
+    kernels: KernelSet,
+    at_failure: ProcessState | None,
+    unfinished: Sequence[Operation] | None,
+) -> tuple[Claim | None, list[Doubt]]:
+    """Find the first claim, and the doubts before it. `unfinished` is None if it is not known."""
+    incident, doubts = verdict.incident, list[Doubt]()
+
+    def iter_results() -> Iterator[Claim | Doubt]:
+        assert incident
+        yield runtime.by_refusal(incident)
+        if not incident.is_gpu_failure:
+            return
+        if rivals := runtime.doubt_between_reports(incident, verdict.incidents):
+            yield rivals
+            return
+        yield runtime.by_report(incident, kernels)
+        if mixed := synchronized.doubt_between_traces(incident):
+            yield mixed
+        else:
+            wait = synchronized.by_wait(incident, kernels, at_failure, unfinished or ())
+            yield from [wait] if at_failure else saved.by_saved_conclusion(incident, wait)
+            yield synchronized.by_serialization(incident)
+        yield sole_kernel.by_elimination(incident, kernels, unfinished, doubts)
+
+    for result in iter_results() if incident else ():
+        if isinstance(result, Claim):
+            return result, doubts
+        doubts.append(result)
+    return None, doubts

@@ -1,0 +1,59 @@
+"""The saved ground: what the archive showed of a replay, as the end of that replay's log says.
+
+It lets the log alone give the same kernel, or none. Anyone can type such a line, so it names a
+kernel only after a supervised replay's ending, and only the launch at which the trace stops.
+"""
+
+from collections.abc import Iterator
+
+from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
+from triage.analysis.attribution.synchronized import doubt_about_any_wait, find_open_wait
+from triage.analysis.verdict.incidents import Incident
+from triage.analysis.verdict.position import is_shown_as
+from triage.model.observations import RunStart, SavedConclusion
+from triage.model.verdicts import Attribution, FaultClass
+from triage.wording.notes import Note
+from triage.wording.reasons import WhySuspected
+
+
+def lines_to_save(fault_class: FaultClass, claim: Claim | None) -> list[str]:
+    """Spell a conclusion for the end of a replay's log. Stored logs fix the wording."""
+    not_alone = "archive: no one launch can be blamed"
+    if claim is None:
+        return [not_alone] if fault_class.can_be_a_kernels_doing else []
+    if claim.ground is Attribution.RUNTIME or not claim.kernel.isprintable():
+        return []
+    if claim.ground is Attribution.SOLE_KERNEL:
+        return [not_alone, f"archive: only kernel: {claim.kernel}"]
+    return [f"archive: only work in flight: seq={claim.seq or 0} {claim.kernel}"]
+
+
+def by_saved_conclusion(incident: Incident, by_wait: Claim | Doubt) -> Iterator[Claim | Doubt]:
+    """Yield what the saved line proves or rules out, with what it leaves of the log's result."""
+    saved, wait = incident.run.last(SavedConclusion), find_open_wait(incident, None)
+    if saved and saved.ground is Attribution.SYNCHRONIZED:
+        yield _claim(incident, saved, saved.ground)
+    elif saved and wait and not doubt_about_any_wait(incident, wait.kernel):
+        suspicion = Suspicion(wait.kernel, wait.seq, WhySuspected.WAIT_NEVER_COMPLETED())
+        by_wait = Doubt(Note.ARCHIVE_SHOWED_OTHER_WORK(), [suspicion], wait.seq)
+    yield by_wait
+    if saved and saved.ground is Attribution.SOLE_KERNEL:
+        yield _claim(incident, saved, saved.ground)
+
+
+def _claim(incident: Incident, saved: SavedConclusion, ground: Attribution) -> Claim | Doubt:
+    run, trace = incident.run, incident.trace
+    endings = [line.line for line in run.observations if line.ends_run and line.from_playback]
+    is_ours = run.has(RunStart) and endings and incident.line <= endings[-1] < saved.line
+    wait, launch, event = find_open_wait(incident, None), trace.launch, trace.event
+    shown = wait.kernel if wait else launch.name if launch else None
+    is_founded = is_ours and (shown is None or is_shown_as(saved.kernel, shown))
+    if is_founded and ground is Attribution.SOLE_KERNEL and (launch or event):
+        return Claim(saved.kernel, ground, evidence=[saved.evidence], note=Note.SOLE_KERNEL())
+    # Without launch lines, the trace shows only that it stopped in some launch.
+    in_a_launch = event and "Launch" in event.api and not (launch or trace.event_finished)
+    stops_there = wait.seq in (None, saved.seq) if wait else in_a_launch
+    if is_founded and stops_there and not doubt_about_any_wait(incident, saved.kernel):
+        evidence = [*(wait.evidence if wait else ()), saved.evidence]
+        return Claim(saved.kernel, ground, saved.seq, evidence)
+    return Doubt(Note.CONCLUSION_UNFOUNDED(line=saved.line))

@@ -1,0 +1,37 @@
+"""The `sole_kernel` ground: the capture holds one kernel, and it could have been running."""
+
+from collections.abc import Sequence
+
+from triage.analysis.archive_facts import KernelSet
+from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
+from triage.analysis.verdict.incidents import Incident
+from triage.hip.kernel_names import could_be, same_kernel
+from triage.model.observations import DriverFault, GpuReset, TimeLimit
+from triage.model.operations import Operation, Transfer
+from triage.model.verdicts import Attribution
+from triage.wording.notes import Note
+from triage.wording.reasons import WhySuspected
+
+
+def by_elimination(
+    incident: Incident,
+    kernels: KernelSet,
+    unfinished: Sequence[Operation] | None,
+    doubts: Sequence[Doubt],
+) -> Claim | Doubt:
+    """Name the only kernel, unless the trace or an earlier ground came across another."""
+    if len(kernels.names) != 1 or not kernels.is_whole or kernels.has_namesakes:
+        return Doubt()
+    only, launch = kernels.names[0], incident.trace.launch
+    # Neither a time limit nor the driver's log shows that this program's GPU work was at fault.
+    if isinstance(incident.cause, TimeLimit | GpuReset | DriverFault):
+        return Doubt(suspicions=[Suspicion(only, None, WhySuspected.ONLY_KERNEL())])
+    if unfinished is None:
+        could_run = not (launch and launch.finished) or kernels.has_graphs
+    else:
+        could_run = any(not isinstance(work, Transfer) for work in unfinished)
+    mentioned = [each.kernel for doubt in doubts for each in doubt.suspicions if each.kernel]
+    mentioned += [launch.name] if launch else []
+    if could_run and all(same_kernel(name, only) or could_be(name, only) for name in mentioned):
+        return Claim(only, Attribution.SOLE_KERNEL, note=Note.SOLE_KERNEL())
+    return Doubt()

@@ -1,0 +1,122 @@
+"""From the inputs of one attempt, and the states of its process, to a diagnosis."""
+
+from collections.abc import Sequence
+
+from triage.analysis.archive_facts import archive_facts
+from triage.analysis.attribution.grounds import attribute
+from triage.analysis.attribution.suspects import rank_suspects, rank_takers
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.failing_call import FailingCall, find_failing_call
+from triage.analysis.reproduction import compare_with_original, list_failures
+from triage.analysis.signature import signature_of
+from triage.analysis.state.flight import MAX_PENDING
+from triage.analysis.state.location import Location, locate_live, locate_recorded
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.state.unfinished import list_unfinished
+from triage.analysis.verdict.incidents import Incident
+from triage.analysis.verdict.position import fits_the_log, waits_after_launches
+from triage.analysis.verdict.precedence import Inputs, Verdict
+from triage.model.addresses import PAGE_SIZE, LiveAddress, RecordedAddress
+from triage.model.memory import DifferingReadBack, Relation
+from triage.model.operations import Operation
+from triage.model.run import AddressSpace, first_known
+from triage.model.verdicts import Attribution, Outcome
+from triage.wording.notes import Note
+from triage.wording.reasons import When, WhyUnplaced
+
+
+def diagnose(
+    inputs: Inputs,
+    at_end: ProcessState | None = None,
+    at_failure: ProcessState | None = None,
+    mismatch: DifferingReadBack | None = None,
+    kernels_elsewhere: frozenset[str | None] = frozenset(),
+) -> Diagnosis:
+    """Diagnose one attempt. `at_failure` and `mismatch` are as of the log's stopping point."""
+    verdict, notes, placed_in = inputs.verdict, list(inputs.notes), at_end
+    incident = verdict.incident
+    if incident and at_failure and at_failure.position and not fits_the_log(at_failure, incident):
+        notes.insert(0, Note.OTHER_ARCHIVE(seq=at_failure.position.seq))
+        at_failure = placed_in = mismatch = None
+    archive = archive_facts(inputs, at_end, kernels_elsewhere)
+    is_original = verdict.run.address_space is AddressSpace.RECORDED
+    running: list[Operation] | None = None
+    if incident and at_failure:
+        running = list_unfinished(at_failure, incident.trace, waits_after_launches(incident))
+    elif at_end and is_original:
+        running = at_end.list_in_flight()
+
+    claim, doubts = attribute(verdict, archive.kernels, at_failure, running)
+    kernel = claim.kernel if claim else None
+    waited_seq = first_known(result.seq for result in (claim, *doubts) if result)
+    location = _locate(incident, placed_in, at_failure, running or ())
+    original_location = None
+    if placed_in and not is_original and not inputs.original.run.is_replay:
+        original_location = _locate(inputs.original.incident, placed_in, None, ())
+    reproduction = compare_with_original(inputs, kernel, (location, original_location))
+
+    state, when, work = None, When.AT_END, []
+    on_gpu = incident is not None and incident.is_gpu_failure
+    if at_failure and on_gpu:
+        state, when, work = at_failure, When.AT_FAILURE, running or []
+    elif at_end and (on_gpu or _leaves_open(verdict, reproduction.original, archive.ended_cleanly)):
+        state, work = at_end, at_end.list_in_flight()
+    suspects, not_kept = rank_takers(mismatch) if mismatch else [], 0
+    if not mismatch and (claim is None or claim.ground is Attribution.SOLE_KERNEL):
+        is_placed = verdict.fault_class.outcome is Outcome.MAF and location
+        suspects = rank_suspects(work, when, doubts, location if is_placed else original_location)
+        if state and len(work) >= MAX_PENDING:
+            not_kept = sum(stream.overflow for stream in state.flight.busy)
+
+    call = find_failing_call(incident, kernel, waited_seq, at_failure) if incident else None
+    return Diagnosis(
+        inputs=inputs,
+        verdict=verdict,
+        archive=archive,
+        at_end=at_end,
+        at_failure=at_failure,
+        claim=claim,
+        doubts=doubts,
+        call=call or FailingCall(),
+        location=location,
+        original_location=original_location,
+        mismatch=mismatch,
+        unfinished=work,
+        suspects=suspects,
+        suspects_not_kept=not_kept,
+        failures=list_failures(inputs, kernel),
+        reproduction=reproduction,
+        signature=signature_of(incident, kernel),
+        notes=notes,
+    )
+
+
+def _locate(
+    incident: Incident | None,
+    at_end: ProcessState | None,
+    at_failure: ProcessState | None,
+    running: Sequence[Operation],
+) -> Location | None:
+    """Place a memory fault's address, in the way that its run's address space allows."""
+    if not incident or incident.address is None or incident.fault_class.outcome is not Outcome.MAF:
+        return None
+    address, run = incident.address, incident.run
+    if run.address_space is AddressSpace.RECORDED:
+        return locate_recorded(RecordedAddress(address), at_end) if at_end else None
+    if at_end is None:
+        return Location(Relation.NULL_PAGE) if address < PAGE_SIZE else None
+    if not run.is_replay and address >= PAGE_SIZE:
+        return Location(Relation.UNKNOWN, why_unplaced=WhyUnplaced.OTHER_RUN)
+    pairs = () if run.is_multi_threaded else incident.trace.pairs
+    location = locate_live(LiveAddress(address), pairs, at_failure or at_end, running)
+    if location.relation is Relation.FREED and at_failure is None:
+        # The state at the end of the capture says nothing of what was freed by then.
+        return Location(Relation.UNKNOWN, why_unplaced=WhyUnplaced.POSITION_UNKNOWN)
+    return location
+
+
+def _leaves_open(verdict: Verdict, original: object, ended_cleanly: bool | None) -> bool:
+    """Whether the capture's ending is unexplained. A program can catch a GPU error and exit."""
+    if verdict.fault_class.outcome is Outcome.PASS:
+        return original is not None or ended_cleanly is False
+    return not (verdict.run.is_replay and verdict.fault_class.is_workload_failure)

@@ -1,0 +1,75 @@
+"""All that was concluded about one failure, as data. `triage.finding` puts it into words."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from triage.analysis.archive_facts import ArchiveFacts
+from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
+from triage.analysis.failing_call import FailingCall
+from triage.analysis.process_choice import Candidate
+from triage.analysis.reproduction import Reproduction
+from triage.analysis.signature import Signature
+from triage.analysis.state.location import Location
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.verdict.precedence import Inputs, Verdict
+from triage.model.finding import Failure, Repeats
+from triage.model.memory import DifferingReadBack
+from triage.model.operations import Operation
+from triage.model.verdicts import FaultClass
+from triage.wording.statement import Statement
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    inputs: Inputs
+    verdict: Verdict
+    archive: ArchiveFacts
+    at_end: ProcessState | None
+    """None without a recording."""
+    at_failure: ProcessState | None
+    """None unless a replay's log shows where it stopped, and the recording agrees."""
+    claim: Claim | None
+    doubts: Sequence[Doubt]
+    call: FailingCall
+    location: Location | None
+    original_location: Location | None
+    """Set when the original run is not the one that is described."""
+    mismatch: DifferingReadBack | None
+    unfinished: Sequence[Operation]
+    """The work that the suspects were drawn from."""
+    suspects: Sequence[Suspicion]
+    suspects_not_kept: int
+    failures: Sequence[Failure]
+    reproduction: Reproduction
+    signature: Signature
+    notes: Sequence[Statement]
+
+    # What `merge` adds.
+    other_failures: Sequence[Failure] = ()
+    repeats: Repeats | None = None
+    times_seen: int = 1
+    """Among those repeats."""
+    processes: Sequence[Candidate] = ()
+    results: Mapping[str | None, FaultClass] = {}
+    """By name, for each process that was triaged."""
+
+    @property
+    def fault_class(self) -> FaultClass:
+        return self.verdict.fault_class
+
+    @property
+    def kernel(self) -> str | None:
+        return self.claim.kernel if self.claim else None
+
+    @property
+    def address(self) -> int | None:
+        return self.verdict.incident.address if self.verdict.incident else None
+
+    @property
+    def process(self) -> str | None:
+        return self.at_end.summary.name if self.at_end else None
+
+    @property
+    def shown_location(self) -> Location | None:
+        """The fault's location; the original's when the described run gave no address."""
+        return self.original_location or self.location if self.address is None else self.location

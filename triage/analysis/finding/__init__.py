@@ -1,1 +1,0 @@
-"""Puts the verdict and the record together into a finding."""

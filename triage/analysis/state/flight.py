@@ -1,0 +1,275 @@
+"""Which work no successful wait has covered, and what is ordered after what.
+
+Each stream has a vector clock: for every stream, the last sequence id that its next piece of
+work is ordered after.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from triage.model.operations import (
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    Action,
+    Control,
+    GraphKernel,
+    Launch,
+    Operation,
+)
+
+MAX_PENDING = 8192
+"""For each stream. A program that never waits must not fill our memory."""
+_MAX_GRAPH_KERNELS = 100_000
+_MAX_EVENTS = 100_000
+_MAX_BUSY_STREAMS = 64
+_END_OF_TIME = 1 << 64
+_RECENT = 8
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    launches: list[Launch] = field(default_factory=list)
+    is_known: bool = True
+    """False once its nodes were changed in ways that the record does not spell out."""
+
+
+class GraphLaunch(Operation, frozen=True):
+    graph: Graph
+
+
+@dataclass(slots=True, eq=False)
+class Stream:
+    handle: int
+    device: int
+    blocking: bool
+    """Whether it is ordered with its device's null stream."""
+    clock: dict["Stream", int] = field(default_factory=dict)
+    pending: deque[Operation] = field(default_factory=lambda: deque(maxlen=MAX_PENDING))
+    recent: deque[Operation] = field(default_factory=lambda: deque(maxlen=_RECENT))
+    finished_seq: int = -1
+    overflow: int = 0
+    """How much unfinished work no longer fits in `pending`."""
+    capture: Graph | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{hex(self.handle) if self.handle else 'null'}, GPU {self.device}"
+
+    def comes_after(self, other: "Stream", seq: int) -> bool:
+        return other is self or seq <= max(other.finished_seq, self.clock.get(other, -1))
+
+
+Clock = dict[Stream, int]
+
+
+class Flight:
+    def __init__(self) -> None:
+        self.streams: dict[object, Stream] = {}
+        self.busy: dict[Stream, None] = {}
+        self._ahead_of_null: dict[int, set[Stream]] = {}
+        """By device: the blocking streams with work that its null stream has not yet followed."""
+        self._events: dict[int, Clock | Graph] = {}
+        self._graphs: dict[int, Graph] = {}
+
+    def stream_of(self, operation: Operation) -> Stream:
+        handle = operation.stream
+        key: object = handle
+        if handle <= LEGACY_STREAM:
+            key = _null_key(operation.device)
+        elif handle == PER_THREAD_STREAM:
+            key = (operation.thread, operation.device)
+        stream = self.streams.get(key)
+        if stream is None:
+            # With its creation unrecorded, assume no order: too many suspects beat too few.
+            blocking = handle == PER_THREAD_STREAM
+            stream = self.streams[key] = Stream(
+                handle if handle > LEGACY_STREAM else 0, operation.device, blocking
+            )
+        return stream
+
+    def submit(self, operation: Operation) -> Stream | None:
+        """Queue work and return its stream; None if a stream capture took it, so it did not run."""
+        stream = self.stream_of(operation)
+        if stream.capture is not None:
+            _add_to_graph(stream.capture, operation)
+            return None
+        self.order(stream, operation.seq)
+        stream.overflow += len(stream.pending) == MAX_PENDING
+        stream.pending.append(operation)
+        return stream
+
+    def order(self, stream: Stream, seq: int) -> None:
+        """Make `seq` the stream's latest step."""
+        if stream.blocking or not stream.handle:
+            self._follow_null_stream_rules(stream)
+        stream.clock[stream] = seq
+        self.busy[stream] = None
+        if stream.blocking:
+            self._ahead_of_null.setdefault(stream.device, set()).add(stream)
+
+    def wait_for(self, stream: Stream) -> None:
+        if not stream.handle:
+            self._follow_null_stream_rules(stream)
+        self._finish(stream.clock)
+
+    def add_kernel_node(self, node: GraphKernel) -> None:
+        _add_to_graph(self._graph(node.graph), node.launch)
+
+    def as_graph_launch(self, call: Control) -> GraphLaunch:
+        return GraphLaunch(*call.head, self._graph(call.handle))
+
+    def apply(self, call: Control) -> None:
+        _HANDLERS[call.action](self, call)
+
+    def in_flight(self) -> list[tuple[Stream, Operation]]:
+        """List the unfinished work with its streams, oldest first."""
+        work = [(stream, operation) for stream in self.busy for operation in stream.pending]
+        return sorted(work, key=lambda pair: pair[1].seq)
+
+    def _follow_null_stream_rules(self, stream: Stream) -> None:
+        null = self.streams.get(_null_key(stream.device))
+        if stream is not null:
+            _merge(stream.clock, null.clock if null else {})
+            return
+        for other in self._ahead_of_null.pop(stream.device, ()):
+            _merge(stream.clock, other.clock)
+
+    def _finish(self, clock: Clock) -> None:
+        for stream, seq in list(clock.items()):
+            if seq > stream.finished_seq:
+                stream.finished_seq = seq
+                pending = stream.pending
+                if pending and pending[0].seq <= seq:
+                    stream.overflow = 0
+                while pending and pending[0].seq <= seq:
+                    stream.recent.append(pending.popleft())
+                if seq >= stream.clock.get(stream, -1):
+                    self.busy.pop(stream, None)
+        clock.clear()
+
+    def _graph(self, handle: int) -> Graph:
+        if handle not in self._graphs:
+            self._graphs[handle] = Graph(is_known=False)
+        return self._graphs[handle]
+
+    def _wait_for_device(self, call: Control) -> None:
+        for stream in [stream for stream in self.busy if stream.device == call.device]:
+            self._finish(stream.clock)
+
+    def _wait_for_stream(self, call: Control) -> None:
+        self.wait_for(self.stream_of(call))
+
+    def _wait_for_event(self, call: Control) -> None:
+        clock = self._events.get(call.handle)
+        if isinstance(clock, dict):
+            self._finish(clock)
+
+    def _record_event(self, call: Control) -> None:
+        stream = self.stream_of(call)
+        if stream.capture is None and (stream.blocking or not stream.handle):
+            self._follow_null_stream_rules(stream)
+        if len(self._events) >= _MAX_EVENTS:
+            self._events = dict(list(self._events.items())[_MAX_EVENTS // 2 :])
+        self._events[call.handle] = stream.capture or _merge({}, stream.clock)
+
+    def _stream_waits_for_event(self, call: Control) -> None:
+        stream, event = self.stream_of(call), self._events.get(call.handle)
+        if isinstance(event, Graph):
+            if any(other.capture is event for other in self.streams.values()):
+                stream.capture = event
+        elif event and stream.capture is None:
+            self.order(stream, call.seq)
+            _merge(stream.clock, event)
+
+    def _destroy_event(self, call: Control) -> None:
+        self._events.pop(call.handle, None)
+
+    def _create_stream(self, call: Control) -> None:
+        if call.stream > PER_THREAD_STREAM:
+            self.streams[call.stream] = Stream(call.stream, call.device, bool(call.other))
+
+    def _destroy_stream(self, call: Control) -> None:
+        stream = self.streams.pop(call.stream, None)
+        if stream in self.busy and len(self.busy) > _MAX_BUSY_STREAMS:
+            self._retire(stream)
+
+    def _retire(self, stream: Stream) -> None:
+        """Hand a destroyed stream's work to a shared one, since clocks grow with their number."""
+        key = ("destroyed", stream.device, stream.blocking)
+        heir = self.streams.setdefault(key, Stream(stream.handle, stream.device, stream.blocking))
+        heir.pending.extend(stream.pending)
+        self.order(heir, max(stream.clock.get(stream, -1), heir.clock.get(heir, -1)))
+        stream.finished_seq = _END_OF_TIME
+        del self.busy[stream]
+        self._ahead_of_null.get(stream.device, set()).discard(stream)
+        for other in self.busy:
+            other.clock.pop(stream, None)
+
+    def _begin_capture(self, call: Control) -> None:
+        self.stream_of(call).capture = self._graph(call.handle) if call.handle else Graph()
+
+    def _end_capture(self, call: Control) -> None:
+        graph = self.stream_of(call).capture
+        for stream in self.streams.values():
+            if stream.capture is graph:
+                stream.capture = None
+        if call.handle:
+            self._graphs[call.handle] = graph or Graph(is_known=False)
+
+    def _create_graph(self, call: Control) -> None:
+        self._graphs[call.handle] = Graph()
+
+    def _copy_graph(self, call: Control) -> None:
+        source = self._graph(call.other)
+        self._graphs[call.handle] = Graph(list(source.launches), source.is_known)
+
+    def _destroy_graph(self, call: Control) -> None:
+        self._graphs.pop(call.handle, None)
+
+    def _edit_graph(self, call: Control) -> None:
+        for graph in [self._graph(call.handle)] if call.handle else self._graphs.values():
+            graph.is_known = False
+
+
+_HANDLERS = {
+    Action.WAIT_FOR_DEVICE: Flight._wait_for_device,
+    Action.RESET_DEVICE: Flight._wait_for_device,
+    Action.WAIT_FOR_STREAM: Flight._wait_for_stream,
+    Action.WAIT_FOR_EVENT: Flight._wait_for_event,
+    Action.RECORD_EVENT: Flight._record_event,
+    Action.STREAM_WAITS_FOR_EVENT: Flight._stream_waits_for_event,
+    Action.DESTROY_EVENT: Flight._destroy_event,
+    Action.CREATE_STREAM: Flight._create_stream,
+    Action.DESTROY_STREAM: Flight._destroy_stream,
+    Action.BEGIN_CAPTURE: Flight._begin_capture,
+    Action.END_CAPTURE: Flight._end_capture,
+    Action.CREATE_GRAPH: Flight._create_graph,
+    Action.COPY_GRAPH: Flight._copy_graph,
+    Action.DESTROY_GRAPH: Flight._destroy_graph,
+    Action.EDIT_GRAPH: Flight._edit_graph,
+}
+
+
+def launches_of(operation: Operation) -> list[Launch]:
+    """The kernels that a piece of work runs."""
+    if isinstance(operation, GraphLaunch):
+        return operation.graph.launches
+    return [operation] if isinstance(operation, Launch) else []
+
+
+def _null_key(device: int) -> object:
+    return ("null", device)
+
+
+def _add_to_graph(graph: Graph, operation: Operation) -> None:
+    if len(graph.launches) < _MAX_GRAPH_KERNELS:
+        graph.launches += launches_of(operation)
+    else:
+        graph.is_known = False
+
+
+def _merge(clock: Clock, other: Clock) -> Clock:
+    for stream, seq in other.items():
+        if seq > stream.finished_seq and seq > clock.get(stream, -1):
+            clock[stream] = seq
+    return clock

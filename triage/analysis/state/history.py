@@ -1,0 +1,107 @@
+"""Everything that happened to one address."""
+
+from collections import deque
+
+from msgspec.structs import replace
+
+from triage.analysis.state.flight import Graph, GraphLaunch, Stream
+from triage.analysis.state.location import Use, uses_by
+from triage.analysis.state.process_state import ProcessState, state_at
+from triage.analysis.state.ranges import Allocation
+from triage.model.memory import ArgumentRow, DifferingReadBack, HistoryEntry
+from triage.model.operations import Allocate, Operation, Transfer
+from triage.wording import size_in_words
+
+MAX_ENTRIES = 200
+_MAX_TAKERS = 5
+
+
+class History:
+    """Watches the range from `start` to `end`, and whichever allocation holds it at the time."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.total = 0
+        self._start, self._end = start, end
+        self._owner = range(start, end)
+        self._by_graph: dict[Graph, list[Use]] = {}
+        self._lifetimes: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
+        self._uses: deque[HistoryEntry] = deque(maxlen=MAX_ENTRIES)
+        self._takers: deque[ArgumentRow] = deque(maxlen=_MAX_TAKERS)
+        self._neighbours: deque[ArgumentRow] = deque(maxlen=_MAX_TAKERS)
+
+    def entries(self) -> list[HistoryEntry]:
+        """The latest allocations and frees, and the latest uses, in order."""
+        return sorted((*self._lifetimes, *self._uses), key=lambda entry: entry.seq)
+
+    def last_takers(self) -> list[ArgumentRow]:
+        """List launches given a pointer into the range, or else its allocation, latest first."""
+        return list(reversed(self._takers or self._neighbours))
+
+    def saw_memory(self, call: Operation, allocation: Allocation) -> None:
+        if allocation.end <= self._start or self._end <= allocation.base:
+            return
+        size = size_in_words(allocation.size) if allocation.exact else "memory"
+        what = f"{size} at {allocation.base:#x}"
+        if isinstance(call, Allocate):
+            self._owner = range(allocation.base, allocation.end)
+            self._by_graph.clear()
+            self._takers.clear()
+            self._neighbours.clear()
+            self._add(self._lifetimes, call, "allocate", None, f"allocated {what}")
+        else:
+            self._add(self._lifetimes, call, "free", None, f"freed {what}")
+
+    def saw_work(self, work: Operation, stream: Stream) -> None:
+        if isinstance(work, Transfer):
+            self._saw_transfer(work)
+        if isinstance(work, GraphLaunch) and work.graph not in self._by_graph:
+            self._by_graph[work.graph] = self._uses_by(work)
+        uses = self._by_graph[work.graph] if isinstance(work, GraphLaunch) else self._uses_by(work)
+        self.total += max(len(uses) - _MAX_TAKERS, 0)
+        for use in uses[-_MAX_TAKERS:]:
+            row = replace(use, seq=work.seq).as_row()
+            (self._takers if self._is_inside(use) else self._neighbours).append(row)
+            text = f"argument {row.index} of {row.kernel_short} is {row.pointer}"
+            self._add(self._uses, work, "launch", row.kernel_name, text)
+
+    def _uses_by(self, work: Operation) -> list[Use]:
+        """List the pointers into the allocation, those into the range itself last."""
+        uses = [use for use in uses_by(work) if use.pointer.value in self._owner]
+        return sorted(uses, key=self._is_inside)
+
+    def _is_inside(self, use: Use) -> bool:
+        return self._start <= use.pointer.value < self._end
+
+    def _saw_transfer(self, transfer: Transfer) -> None:
+        size = transfer.size or 1
+        for verb, address in (("wrote", transfer.destination), ("read", transfer.source)):
+            if address is not None and address < self._end and self._start < address + size:
+                amount = size_in_words(size) if transfer.size else "data"
+                self._add(
+                    self._uses, transfer, "transfer", None, f"{verb} {amount} at {address:#x}"
+                )
+
+    def _add(
+        self,
+        entries: deque[HistoryEntry],
+        call: Operation,
+        action: str,
+        kernel: str | None,
+        text: str,
+    ) -> None:
+        self.total += 1
+        entries.append(HistoryEntry(call.seq, action, call.api, call.thread, kernel, text))
+
+
+def describe_read_back(state: ProcessState) -> DifferingReadBack | None:
+    """Describe the copy that a state stopped at. Finding who took its buffer costs a pass."""
+    copy = state.stopped_at
+    if not isinstance(copy, Transfer):
+        return None
+    if copy.source is None:
+        return DifferingReadBack(copy.seq, copy.api, None, copy.size, None, [])
+    history = History(copy.source, copy.source + (copy.size or 1))
+    state_at(state.recording, state.position, history)
+    owner = state.heap.ranges.live_at(copy.source)
+    row, takers = owner.as_row() if owner else None, history.last_takers()
+    return DifferingReadBack(copy.seq, copy.api, hex(copy.source), copy.size, row, takers)

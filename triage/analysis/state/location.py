@@ -1,0 +1,175 @@
+"""From an address to the allocation that it belongs to, and the arguments that point there."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from triage.analysis.state.flight import launches_of
+from triage.analysis.state.process_state import ProcessState
+from triage.analysis.state.ranges import Allocation, Ranges
+from triage.hip.kernel_names import short_name
+from triage.model.addresses import PAGE_SIZE, LiveAddress, RecordedAddress
+from triage.model.memory import ArgumentRow, Relation
+from triage.model.operations import Launch, MemoryKind, Operation, Pointer
+from triage.model.run import PointerPair
+from triage.wording.reasons import WhyUnplaced
+
+NEAR = 2 << 20
+"""How far from an allocation an address may be and still be described by it."""
+NEAR_AN_ARGUMENT = 64 << 20
+"""The same, when work in flight was given a pointer into the allocation."""
+
+
+class Use(Struct, frozen=True):
+    """A pointer that a kernel was given."""
+
+    seq: int
+    """Of the launch, or of the graph launch that ran it."""
+    launch: Launch
+    pointer: Pointer
+
+    def as_row(self) -> ArgumentRow:
+        name, pointer = self.launch.name, self.pointer
+        return ArgumentRow(
+            name, short_name(name), self.seq, pointer.index, pointer.offset, hex(pointer.value)
+        )
+
+
+class Fit(Struct, frozen=True):
+    """How a recorded address lies to one allocation."""
+
+    relation: Relation
+    allocation: Allocation
+    distance: int
+    address: int
+
+
+class Location(Struct, frozen=True):
+    relation: Relation
+    address: int | None = None
+    """In the recorded address space."""
+    is_page: bool = False
+    """The address stands for its whole page."""
+    uses: Sequence[Use] = ()
+    """The pointers in flight that lead there, nearest first."""
+    fit: Fit | None = None
+    tensor: Fit | None = None
+    tensors_are_stale: bool = False
+    why_unplaced: WhyUnplaced = WhyUnplaced.NO_ALLOCATION
+
+
+def locate_recorded(address: RecordedAddress, state: ProcessState) -> Location:
+    """Place an address of the captured run among a state's allocations and work in flight."""
+    uses, is_page = _uses(state.list_in_flight()), address % PAGE_SIZE == 0
+    if address < PAGE_SIZE:
+        return _null_page(address, uses)
+    fit = _best_fit(address, state.heap.ranges, uses, is_page)
+    if fit is None and state.tensors:
+        fit = _best_fit(address, state.tensors.blocks, uses, is_page)
+    if fit:
+        return _as_location(fit, state, uses, is_page)
+    there = _pointing(uses, address, address + (PAGE_SIZE if is_page else 1), address)
+    return Location(Relation.UNKNOWN, address, is_page, there)
+
+
+def locate_live(
+    address: LiveAddress,
+    pairs: Sequence[PointerPair],
+    state: ProcessState,
+    work: Sequence[Operation],
+) -> Location:
+    """Map a replay's address back through pointer pairs. `work` is what was in flight.
+
+    A replay's allocations have other neighbours than the capture's. So only an allocation that
+    a pair places can be the answer, and the number itself is never looked up.
+    """
+    uses, is_page = _uses(work), address % PAGE_SIZE == 0
+    if address < PAGE_SIZE:
+        return _null_page(address, uses)
+    ranges, first_seq, fits = state.heap.ranges, state.summary.counts.first_seq or 0, {}
+    for pair in pairs:
+        owner = ranges.live_at(pair.recorded) or ranges.freed_at(pair.recorded)
+        seq = None if pair.event_index is None else first_seq + pair.event_index
+        if pair.live and owner and (seq is None or owner.seq <= seq <= (owner.free_seq or seq)):
+            fits[owner] = _fit(pair.recorded + address - pair.live, owner, is_page)
+    if fit := _choose([fit for fit in fits.values() if fit and fit.address >= 0], uses):
+        return _as_location(fit, state, uses, is_page)
+    why = WhyUnplaced.FAR_FROM_PAIRS if any(pair.live for pair in pairs) else WhyUnplaced.NO_PAIRS
+    return Location(Relation.UNKNOWN, why_unplaced=why)
+
+
+def uses_by(work: Operation) -> list[Use]:
+    return [Use(work.seq, launch, p) for launch in launches_of(work) for p in launch.pointers]
+
+
+def _uses(work: Iterable[Operation]) -> list[Use]:
+    """List the pointers in flight, latest first. Of a graph's many launches the last counts."""
+    seen, uses = set(), []
+    for item in sorted(work, key=lambda item: -item.seq):
+        launches = launches_of(item)
+        if launches and id(launches[0]) not in seen:
+            seen.add(id(launches[0]))
+            uses += uses_by(item)
+    return uses
+
+
+def _best_fit(address: int, ranges: Ranges, uses: list[Use], is_page: bool) -> Fit | None:
+    nearby = (ranges.live_below(address), ranges.freed_at(address), ranges.live_above(address))
+    fits = [_fit(address, allocation, is_page) for allocation in nearby if allocation]
+    # A program that cleans up after an error frees the buffer that the kernel had overrun.
+    for use in uses:
+        cleaned_up = ranges.freed_at(use.pointer.value)
+        if cleaned_up and cleaned_up.seq < use.seq < (cleaned_up.free_seq or 0):
+            fits.append(_fit(address, cleaned_up, is_page, was_live=True))
+    return _choose(list(dict.fromkeys(filter(None, fits))), uses)
+
+
+def _fit(address: int, allocation: Allocation, is_page: bool, was_live: bool = False) -> Fit | None:
+    last_byte = address + (PAGE_SIZE - 1 if is_page else 0)
+    if allocation.base <= last_byte and address < allocation.end:
+        relation = Relation.INSIDE if allocation.is_live else Relation.FREED
+        return Fit(relation, allocation, max(address - allocation.base, 0), address)
+    if not (allocation.is_live or was_live):
+        return None
+    if address < allocation.base:
+        return Fit(Relation.BEFORE_START, allocation, allocation.base - address, address)
+    # With no known size there is no known end to be past.
+    distance = address - allocation.end
+    return Fit(Relation.PAST_END, allocation, distance, address) if allocation.exact else None
+
+
+def _choose(fits: list[Fit], uses: list[Use]) -> Fit | None:
+    """Take live memory that holds the address; else what was in use; else the nearest."""
+    ranked = []
+    for fit in fits:
+        start, end = fit.allocation.base, fit.allocation.end
+        gap = 0 if fit.relation in (Relation.INSIDE, Relation.FREED) else fit.distance
+        in_use = gap <= NEAR_AN_ARGUMENT and any(start <= use.pointer.value < end for use in uses)
+        if in_use or gap <= NEAR:
+            is_inside, is_freed = fit.relation is Relation.INSIDE, fit.relation is Relation.FREED
+            ranked.append(((not is_inside, not (in_use and gap <= NEAR), gap, not is_freed), fit))
+    return min(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _as_location(fit: Fit, state: ProcessState, uses: list[Use], is_page: bool) -> Location:
+    allocation, tensors, tensor = fit.allocation, state.tensors, None
+    if tensors and state.trusts_tensors and allocation.kind is not MemoryKind.TENSOR:
+        block = _best_fit(fit.address, tensors.blocks, uses, is_page)
+        if block and allocation.base <= block.allocation.base < allocation.end:
+            tensor = block
+    there = _pointing(uses, allocation.base, allocation.end, fit.address)
+    are_stale = tensors is not None and not tensors.covers(state.last_time)
+    return Location(fit.relation, fit.address, is_page, there, fit, tensor, are_stale)
+
+
+def _null_page(address: int, uses: list[Use]) -> Location:
+    return Location(Relation.NULL_PAGE, address, uses=_pointing(uses, 0, PAGE_SIZE, address))
+
+
+def _pointing(uses: list[Use], start: int, end: int, address: int) -> list[Use]:
+    """Pick the pointers into a range, nearest first: in a segment, that is the likeliest tensor."""
+
+    def remoteness(use: Use) -> tuple[bool, int]:
+        return use.pointer.value >= address + PAGE_SIZE, abs(use.pointer.value - address)
+
+    return sorted((use for use in uses if start <= use.pointer.value < end), key=remoteness)

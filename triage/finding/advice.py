@@ -1,0 +1,117 @@
+"""What to do next, most useful first."""
+
+from collections.abc import Iterator
+
+from triage.analysis.diagnosis import Diagnosis
+from triage.model.finding import Step
+from triage.model.memory import Relation
+from triage.model.observations import UnfitHost
+from triage.model.verdicts import Cause, FaultClass, Outcome
+from triage.wording import command_line
+
+_CONTEXT_EVENTS = 20
+
+_DOCTOR = "hrr-triage doctor"
+_FOR_CAUSE = {Cause.HOST_OUT_OF_MEMORY: Step("Give the job more host memory, or lower its use")}
+_FOR_CLASS = {
+    FaultClass.NO_DEVICE: Step("Check access to the GPU, and the device masks", _DOCTOR),
+    FaultClass.LIBRARY_MISMATCH: Step("See which ROCm libraries would load", _DOCTOR),
+    FaultClass.ARCH_MISMATCH: Step(
+        "Run on the GPU type that the code was built for, or build for this one. List the GPUs",
+        _DOCTOR,
+    ),
+    FaultClass.REPLAY_CRASHED: Step(
+        "A bare signal says nothing about the GPU work. Rule out mixed ROCm libraries", _DOCTOR
+    ),
+    FaultClass.HARDWARE_ERROR: Step(
+        "Use another GPU, and give the host's owner the driver's log", "dmesg | grep -i amdgpu"
+    ),
+    FaultClass.HOST_SANITIZER: Step("Start from the sanitizer's stack trace, which is host code"),
+    FaultClass.DEVICE_ASSERT: Step(
+        "Start from the assertion: an index or a shape is usually wrong"
+    ),
+    FaultClass.ARCHIVE_DAMAGED: Step("Copy the archive again in full, or make a new capture"),
+    FaultClass.REPLAY_OOM: Step(
+        "Free memory or use a larger GPU. See what is in use", "rocm-smi --showmeminfo vram"
+    ),
+}
+
+
+def iter_steps(diagnosis: Diagnosis) -> Iterator[Step]:
+    symptom = diagnosis.verdict.cause
+    if isinstance(diagnosis.inputs.preflight.cause, UnfitHost):
+        yield Step("To replay in spite of this check, set HRR_SKIP_COMPAT=1")
+    if diagnosis.fault_class is FaultClass.VERSION_MISMATCH:
+        version = diagnosis.archive.format_version
+        yield Step(f"Get an hrr-playback that reads format version {version}, and pass --playback")
+    elif symptom and symptom.cause in _FOR_CAUSE:
+        yield _FOR_CAUSE[symptom.cause]
+    elif step := _FOR_CLASS.get(diagnosis.fault_class):
+        yield step
+    if diagnosis.at_end:
+        yield from _with_archive(diagnosis, diagnosis.at_end.summary.path)
+    else:
+        yield from _without_archive(diagnosis)
+
+
+def _with_archive(diagnosis: Diagnosis, archive: str) -> Iterator[Step]:
+    def command(name: str, *options: object) -> str:
+        return command_line("hrr-triage", name, archive, *options)
+
+    inputs, fault_class, seq = diagnosis.inputs, diagnosis.fault_class, diagnosis.call.seq
+    location, has_passed = diagnosis.shown_location, fault_class.outcome is Outcome.PASS
+    if location and location.fit:
+        at = () if seq is None else ("--at", seq)
+        explain = command("explain", hex(location.fit.address), *at)
+        yield Step("See the history of that memory", explain)
+    if fault_class is FaultClass.TIMEOUT:
+        yield Step("Replay with no time limit", command("run", "--timeout", 0))
+    elif has_passed and (diagnosis.reproduction.original or not diagnosis.archive.ended_cleanly):
+        again = command("run", "--no-sync", "--repeat", 5)
+        yield Step("Waiting after each launch hides races. Try without", again)
+    elif inputs.trial and fault_class.is_workload_failure:
+        if fault_class.outcome is Outcome.HANG:
+            patient = command("run", "--stall-timeout", 1800, "--timeout", 0)
+            yield Step("Rule out a long kernel", patient)
+        elif not diagnosis.claim and not inputs.trial.replay.synchronized:
+            yield Step("Wait after each launch to find the kernel", command("run"))
+        minimize = command("minimize", "-o", "minimized.hrr")
+        yield Step("Shrink the archive to the launches that matter", minimize)
+    elif not (inputs.trial or inputs.preflight.incident or diagnosis.claim):
+        yield Step("Replay on a host with an AMD GPU to find the kernel", command("run"))
+    is_open = fault_class.is_workload_failure or fault_class.outcome is Outcome.UNKNOWN
+    if is_open and not inputs.original.logs:
+        yield _ask_for_original(diagnosis, archive)
+    if seq is not None:
+        span = f"{max(seq - _CONTEXT_EVENTS, 0)}:{seq}"
+        yield Step("See the calls before it", command("events", "--seq", span))
+    elif diagnosis.archive.events and not has_passed:
+        yield Step("See the last recorded calls", command("events", "--tail", _CONTEXT_EVENTS))
+
+
+def _ask_for_original(diagnosis: Diagnosis, archive: str) -> Step:
+    location, given = diagnosis.location, diagnosis.inputs.log
+    is_unplaced = location is not None and location.relation is Relation.UNKNOWN
+    if is_unplaced and given.logs and not any(run.is_replay for run in given.runs):
+        options = ("--archive", archive, "--original-log", given.logs[0].source)
+        text = "If this is the captured run's own log, say so, and its address can be explained"
+        return Step(text, command_line("hrr-triage", "analyze", *options))
+    return Step("Ask for the captured run's own log, and add it with --original-log")
+
+
+def _without_archive(diagnosis: Diagnosis) -> Iterator[Step]:
+    fault_class = diagnosis.fault_class
+    if fault_class is FaultClass.UNKNOWN:
+        yield Step("Check that the log holds stderr as well as stdout, and add dmesg's output")
+    elif fault_class is FaultClass.TIMEOUT:
+        yield Step("Replay again with --timeout 0")
+    elif not fault_class.is_workload_failure or fault_class is FaultClass.HOST_SANITIZER:
+        return
+    elif diagnosis.verdict.run.is_replay:
+        yield Step("Add --archive with the replayed archive, for suspects, memory and whole names")
+    else:
+        command = "hrr-triage capture -o capture.hrr -- YOUR_COMMAND"
+        yield Step("Record the program, so that the failure can be replayed and explained", command)
+        if not diagnosis.claim and fault_class.can_be_a_kernels_doing:
+            command = "env AMD_SERIALIZE_KERNEL=3 AMD_LOG_LEVEL=3 YOUR_COMMAND"
+            yield Step("Or run one kernel at a time, and keep the command line in the log", command)

@@ -1,0 +1,179 @@
+"""The one place that builds a finding."""
+
+from collections.abc import Sequence
+
+from triage.analysis.attribution.claims import Suspicion
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.known_issues import Rule, label
+from triage.analysis.state.checks import list_oversized_launches, worst_first
+from triage.finding.advice import iter_steps
+from triage.finding.charts import charts_of
+from triage.finding.notes import iter_blind_spots, iter_notes
+from triage.finding.places import as_fault_location
+from triage.finding.progress import progress_of
+from triage.finding.summary import summarize
+from triage.finding.truncate import truncated
+from triage.hip.kernel_names import demangled, family, short_name
+from triage.model import observations as seen
+from triage.model.archive import CodeLookup, Manifest
+from triage.model.finding import SCHEMA_VERSION, Finding, FindingReport, ProcessRow, Suspect
+from triage.model.verdicts import FaultClass
+from triage.version import __version__
+from triage.wording import clipped
+from triage.wording.reasons import WhyChosen
+
+_MAX_CONSEQUENCES = 3
+_MAX_LIBRARIES = 8
+
+
+def build_report(
+    diagnosis: Diagnosis, code: CodeLookup, rules: Sequence[Rule], command: str | None
+) -> FindingReport:
+    """Build the finding. `code` is that of its kernels, and `command` would give it again."""
+    inputs, verdict, archive = diagnosis.inputs, diagnosis.verdict, diagnosis.archive
+    incident, call, state = verdict.incident, diagnosis.call, diagnosis.at_end
+    fault_class, kernel, signature = verdict.fault_class, diagnosis.kernel, diagnosis.signature
+    summary = state.summary if state else None
+    manifest = (summary and summary.manifest) or Manifest()
+    progress, device = progress_of(verdict), verdict.run.last(seen.ReplayDevice)
+    captured_on = next(iter(manifest.architectures), None)
+    architecture = captured_on or (device.architecture if device else None)
+    problems = []
+    if state:
+        problems = state.list_problems() + list_oversized_launches(state.variants, code.kernels)
+    logs = (*inputs.log.logs, *inputs.original.logs, *inputs.info.logs)
+    libraries = verdict.run.having(seen.LoadedLibrary)[:_MAX_LIBRARIES]
+    shown, original = diagnosis.shown_location, diagnosis.original_location
+    steps = list(iter_steps(diagnosis))
+    finding = Finding(
+        schema_version=SCHEMA_VERSION,
+        summary=summarize(diagnosis, problems),
+        outcome=fault_class.outcome,
+        fault_class=fault_class,
+        kernel_name=kernel,
+        kernel_demangled=kernel and demangled(kernel),
+        kernel_short=kernel and short_name(kernel),
+        kernel_family=kernel and family(kernel),
+        attribution=diagnosis.claim.ground if diagnosis.claim else None,
+        suspects=as_suspects(diagnosis.suspects),
+        fault_address=_hex(diagnosis.address),
+        fault_reason=_short(incident.reason, 400) if incident else None,
+        fault_location=as_fault_location(shown, is_originals=shown is original) if shown else None,
+        evidence=_evidence(diagnosis),
+        notes=[str(note) for note in iter_notes(diagnosis)],
+        next_steps=[str(step) for step in steps],
+        failures=[*diagnosis.failures, *diagnosis.other_failures],
+        original=diagnosis.reproduction.original,
+        original_location=as_fault_location(original, is_originals=True) if original else None,
+        reproduced=diagnosis.reproduction.reproduced,
+        signature=signature.text,
+        signature_is_weak=signature.is_weak,
+        known_issue=label(rules, fault_class, signature.text, kernel, architecture),
+        repeat=diagnosis.repeats,
+        problems=worst_first(problems),
+        blind_spots=[str(spot) for spot in iter_blind_spots(state, code)] if state else [],
+        mismatch=diagnosis.mismatch,
+        memory=state.heap.use() if state and not state.summary.counts.unreadable else None,
+        kernel_code=list(code.kernels),
+        fidelity=archive.fidelity,
+        gpu_node=_short(incident.node, 20) if incident else None,
+        grid=_short(call.grid, 80),
+        workgroup=_short(call.workgroup, 80),
+        kernarg_address=_hex(call.kernarg),
+        failing_api=_short(call.api, 80),
+        failing_event_seq=call.seq,
+        failing_call_index=call.index,
+        failing_thread=call.thread,
+        last_progress_kernel=progress.last_heartbeat_kernel,
+        last_event_kernel=verdict.trace.last_finished_kernel,
+        kernels_launched=progress.launches,
+        d2h_pass=progress.checks_passed,
+        d2h_fail=progress.checks_failed,
+        d2h_attempted=progress.checks_attempted,
+        replay=inputs.trial.replay if inputs.trial else None,
+        replay_signal=progress.signal,
+        replay_device=_short(device.description, 200) if device else None,
+        loaded_libraries=[clipped(library.path, 400) for library in libraries],
+        reader_format_version=archive.reader_version,
+        archive=summary.path if summary else None,
+        process=diagnosis.process,
+        processes=_process_rows(diagnosis),
+        archive_format_version=archive.format_version,
+        archive_complete={True: "yes", False: "no", None: None}[archive.ended_cleanly],
+        archive_events=archive.events,
+        archive_kernels=archive.launches,
+        archive_kernel_names=list(archive.kernels.names),
+        capture_hip_so=manifest.hip_library,
+        capture_hip_runtime_version=manifest.hip_version,
+        capture_comgr_version=manifest.comgr_version,
+        capture_gcn_arch=captured_on,
+        capture_device_name=manifest.device_name,
+        capture_device_count=manifest.device_count,
+        sources=sorted({log.source for log in logs}) + ([summary.path] if summary else []),
+        reproduce_command=command,
+        omitted={"suspects": diagnosis.suspects_not_kept} if diagnosis.suspects_not_kept else {},
+        tool_version=__version__,
+    )
+    return FindingReport(truncated(finding), steps, charts_of(diagnosis), architecture)
+
+
+def as_suspects(suspicions: Sequence[Suspicion]) -> list[Suspect]:
+    return [Suspect(s.kernel, short_name(s.kernel), s.seq, str(s.reason)) for s in suspicions]
+
+
+def _evidence(diagnosis: Diagnosis) -> list[seen.Evidence]:
+    """List the cause's line, those that name the kernel, and then the others that decided."""
+    verdict, claim = diagnosis.verdict, diagnosis.claim
+    incident, run = verdict.incident, verdict.run
+    decisive: list[seen.Observation]
+    if incident:
+        decisive = [r for r in incident.reports(seen.Observation) if type(r) is not seen.Packet]
+        decisive += incident.consequences[:_MAX_CONSEQUENCES]
+    else:
+        decisive = [line for line in run.observations if isinstance(line, seen.Pass | seen.Fail)]
+        decisive = [*decisive, *run.having(seen.CheckTotals)] or [*run.having(seen.Exit)]
+    lines = [observation.evidence for observation in decisive]
+    if verdict.fault_class is FaultClass.TIMEOUT:
+        lines += [beat.evidence for beat in verdict.trace.heartbeats[-1:]]
+    return list(dict.fromkeys([*lines[:1], *(claim.evidence if claim else ()), *lines[1:]]))
+
+
+def _process_rows(diagnosis: Diagnosis) -> list[ProcessRow]:
+    """Make a row for each process that was read, or else for each that --info listed."""
+    return [
+        ProcessRow(
+            process=process.summary.name,
+            format_version=process.summary.counts.format_version,
+            complete=process.summary.counts.complete,
+            torn=process.summary.counts.torn,
+            events=process.summary.counts.events,
+            launches=process.launches,
+            in_flight=process.in_flight,
+            chosen=process.is_chosen,
+            reason=str(process.reason),
+            last_in_flight=process.last_in_flight,
+            fault_class=diagnosis.results.get(process.summary.name),
+        )
+        for process in diagnosis.processes
+    ] or [
+        ProcessRow(
+            process=f"pid-{clipped(listed.pid, 20)}",
+            format_version=None,
+            complete=listed.is_complete,
+            torn=False,
+            events=listed.events,
+            launches=None,
+            in_flight=None,
+            chosen=False,
+            reason=str(WhyChosen.ONLY_LISTED()),
+        )
+        for listed in diagnosis.archive.listed_processes
+    ]
+
+
+def _hex(address: int | None) -> str | None:
+    return None if address is None else hex(address)
+
+
+def _short(text: str | None, most: int) -> str | None:
+    return clipped(text, most) if text else None

@@ -1,0 +1,89 @@
+"""Where an address lies, in words and as the released keys."""
+
+from triage.analysis.state.location import Fit, Location, Use
+from triage.hip.kernel_names import short_name
+from triage.model.addresses import PAGE_SIZE
+from triage.model.memory import FaultLocation, Relation, TensorLocation
+from triage.model.operations import MemoryKind
+from triage.wording import counted, size_in_words, text_if
+
+_NOUNS = {
+    MemoryKind.DEVICE: "buffer",
+    MemoryKind.POOL: "pool buffer",
+    MemoryKind.MAPPING: "mapping",
+    MemoryKind.MANAGED: "managed buffer",
+    MemoryKind.PINNED: "pinned host buffer",
+    MemoryKind.REGISTERED: "registered host buffer",
+    MemoryKind.IMPORTED: "imported buffer",
+    MemoryKind.VARIABLE: "device variable",
+    MemoryKind.TENSOR: "tensor block",
+}
+
+
+def as_fault_location(
+    location: Location, is_originals: bool = False, is_a_faults: bool = True
+) -> FaultLocation:
+    """Describe a location: a fault's, the original run's beside a replay, or any address's."""
+    the = "In the original run, the" if is_originals else "The"
+    fit = location.fit
+    return FaultLocation(
+        relation=location.relation,
+        description=_describe(
+            location, the, f"{the} faulting page" if is_a_faults else "That page"
+        ),
+        recorded_address=None if location.address is None else hex(location.address),
+        distance=fit.distance if fit else None,
+        allocation=fit.allocation.as_row() if fit else None,
+        arguments=[use.as_row() for use in location.uses],
+        tensor=_as_tensor(location.tensor) if location.tensor else None,
+    )
+
+
+def _as_tensor(fit: Fit) -> TensorLocation:
+    return TensorLocation(fit.relation, fit.distance, fit.allocation.as_row())
+
+
+def _describe(location: Location, the: str, the_page: str) -> str:
+    fit, uses, is_page = location.fit, location.uses, location.is_page
+    if location.relation is Relation.NULL_PAGE:
+        null = f" In flight, {_name(uses[0])} is null, which is often legal." if uses else ""
+        return f"{the} address is in the first page, so a null pointer was followed.{null}"
+    if fit:
+        sentences = [f"{the_page if is_page else f'{the} address'} is {_place(fit, is_page)}."]
+    else:
+        sentences = [f"{the} {location.why_unplaced()}."]
+    if uses:
+        more = len(uses) - 1
+        others = f", and so {'does' if more == 1 else 'do'} {counted(more, 'other argument')}"
+        sentences.append(f"In flight, {_name(uses[0])} points into it{text_if(more, others)}.")
+    if fit and uses and uses[0].seq < (fit.allocation.free_seq or 0):
+        sentences.append("That launch came before the free.")
+    if location.tensor:
+        stale = text_if(location.tensors_are_stale, ", as of the last region record")
+        sentences.append(f"Among tensors it is {_place(location.tensor, is_page)}{stale}.")
+    return " ".join(sentences)
+
+
+def _place(fit: Fit, is_page: bool) -> str:
+    allocation, distance = fit.allocation, size_in_words(fit.distance)
+    size = text_if(allocation.exact, f"{size_in_words(allocation.size)} ")
+    made = "first seen" if allocation.kind is MemoryKind.TENSOR else "allocated"
+    what = f"the {size}{_NOUNS[allocation.kind]} {made} at event {allocation.seq}"
+    if fit.relation is Relation.PAST_END:
+        touches = fit.distance < (PAGE_SIZE if is_page else 1)
+        return f"{'just' if touches else distance} past the end of {what}"
+    if fit.relation is Relation.BEFORE_START:
+        gap = fit.distance - (PAGE_SIZE if is_page else 0)
+        touches = is_page and gap < PAGE_SIZE
+        return f"{'just' if touches else size_in_words(gap)} before the start of {what}"
+    place = f"{distance} into {what}" if fit.distance else f"at the start of {what}"
+    if fit.relation is Relation.INSIDE:
+        return place
+    by = f" by thread {allocation.freed_by.thread}" if allocation.freed_by else ""
+    return f"{place} and {allocation.kind.word_for_freed} at event {allocation.free_seq}{by}"
+
+
+def _name(use: Use) -> str:
+    index, offset = use.pointer.index, use.pointer.offset
+    inside = text_if(offset is not None, f" (a struct, at byte {offset})")
+    return f"argument {index}{inside} of {short_name(use.launch.name)} (event {use.seq})"

@@ -1,0 +1,138 @@
+"""The finding in one sentence."""
+
+from collections.abc import Sequence
+
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.verdict.incidents import Incident
+from triage.finding.progress import progress_of
+from triage.hip.kernel_names import short_name
+from triage.model.finding import Failure
+from triage.model.memory import Problem, Relation, Severity
+from triage.model.verdicts import Cause, FaultClass, Outcome
+from triage.wording import clipped, counted, size_in_words, text_if
+
+_HEADLINES = {
+    FaultClass.ILLEGAL_MEMORY_ACCESS: "GPU memory fault",
+    FaultClass.READ_ONLY_PAGE_FAULT: "GPU write to a read-only page",
+    FaultClass.NAN_INF_DIVERGENCE: "Data read back in the replay differs from the recording",
+    FaultClass.HANG: "Hang",
+    FaultClass.REPLAY_ABORTED: "The runtime aborted a GPU queue",
+    FaultClass.DEVICE_ASSERT: "A device-side assertion failed",
+    FaultClass.REPLAY_OOM: "Out of memory",
+    FaultClass.REPLAY_FATAL_API: "A HIP call failed",
+    FaultClass.ARCH_MISMATCH: "There is no code for this GPU",
+    FaultClass.VERSION_MISMATCH: "This hrr-playback cannot read the archive's format",
+    FaultClass.LIBRARY_MISMATCH: "A library is missing or does not fit",
+    FaultClass.NO_DEVICE: "No usable GPU",
+    FaultClass.HARDWARE_ERROR: "Uncorrectable GPU hardware error",
+    FaultClass.HOST_SANITIZER: "A sanitizer stopped the host program",
+    FaultClass.REPLAY_CRASHED: "The process died on a signal, with no known GPU error",
+    FaultClass.ARCHIVE_DAMAGED: "The archive is too damaged to replay",
+    FaultClass.TIMEOUT: "The replay ran out of time",
+}
+_PLACES = {
+    Relation.INSIDE: "inside",
+    Relation.PAST_END: "past the end of",
+    Relation.BEFORE_START: "before the start of",
+    Relation.FREED: "in",
+}
+
+
+def summarize(diagnosis: Diagnosis, problems: Sequence[Problem]) -> str:
+    errors = sum(problem.severity is Severity.ERROR for problem in problems)
+    recorded = text_if(errors, f", but the recorded calls show {counted(errors, 'error')}")
+    if diagnosis.verdict.incident:
+        clauses = _failed(diagnosis, diagnosis.verdict.incident)
+    elif diagnosis.fault_class.outcome is Outcome.PASS:
+        clauses = _passed(diagnosis) + recorded
+    else:
+        in_flight = text_if(diagnosis.suspects, ", and the capture ends with work in flight")
+        clauses = f"No verdict: {_why_no_verdict(diagnosis)}{recorded or in_flight}"
+    return f"{clauses}{_share_of_replays(diagnosis)}."
+
+
+def _failed(diagnosis: Diagnosis, incident: Incident) -> str:
+    kernel, comparison = diagnosis.kernel, diagnosis.reproduction
+    named = text_if(kernel, f" in {short_name(kernel)}")
+    headline = _HEADLINES[diagnosis.fault_class]
+    clauses = [f"{headline}{_detail(diagnosis, incident)}{named}{_place(diagnosis)}"]
+    if not kernel and diagnosis.fault_class.can_be_a_kernels_doing:
+        clauses.append("the kernel is unknown")
+    if comparison.reproduced:
+        clauses.append("the original run failed the same way")
+    elif comparison.reproduced is False and comparison.original:
+        is_this_one = [comparison.original] == diagnosis.failures[:1]
+        differently = f"the original run failed differently ({_in_brief(comparison.original)})"
+        clauses.append("it was not reproduced on replay" if is_this_one else differently)
+    return "; ".join(clauses)
+
+
+def _passed(diagnosis: Diagnosis) -> str:
+    if original := diagnosis.reproduction.original:
+        verb = "faulted" if original.outcome is Outcome.MAF else "failed"
+        return f"Passed on replay, {verb} originally: not reproduced ({_in_brief(original)})"
+    matched = progress_of(diagnosis.verdict).checks_passed
+    compared = f"{counted(matched, 'read-back')} matched" if matched else "nothing was compared"
+    crashed = diagnosis.archive.ended_cleanly is False
+    aside = text_if(crashed, ", so the capture's crash was not reproduced")
+    return f"The replay passed{aside}; {compared}"
+
+
+def _why_no_verdict(diagnosis: Diagnosis) -> str:
+    inputs = diagnosis.inputs
+    if inputs.trial:
+        return "the replay ended without one"
+    has_logs = inputs.log.logs or inputs.original.logs
+    return "the log shows no known failure" if has_logs else "nothing was replayed"
+
+
+def _share_of_replays(diagnosis: Diagnosis) -> str:
+    repeats = diagnosis.repeats
+    if repeats is None:
+        return ""
+    share = f"{diagnosis.times_seen} of {repeats.runs} replays"
+    return f" ({text_if(repeats.flaky, 'flaky: ')}{share})"
+
+
+def _detail(diagnosis: Diagnosis, incident: Incident) -> str:
+    fault_class, cause = diagnosis.fault_class, incident.cause.cause
+    reason = clipped(incident.reason or "", 400)
+    if fault_class is FaultClass.VERSION_MISMATCH:
+        version, reader = diagnosis.archive.format_version, diagnosis.archive.reader_version
+        return f" (archive: version {version}, playback: version {reader})"
+    if fault_class is FaultClass.REPLAY_CRASHED and (n := progress_of(diagnosis.verdict).signal):
+        return f" (signal {n})"
+    if diagnosis.mismatch:
+        return f", first in {diagnosis.mismatch.api} at event {diagnosis.mismatch.seq}"
+    if fault_class is FaultClass.TIMEOUT:
+        return f" {reason}"
+    if cause is Cause.HOST_OUT_OF_MEMORY:
+        return " on the host"
+    names_call = fault_class in (FaultClass.REPLAY_FATAL_API, FaultClass.REPLAY_OOM)
+    api = text_if(names_call, clipped(diagnosis.call.api or "", 80))
+    detail = ": ".join(filter(None, (api, text_if(cause is not Cause.GPU_OUT_OF_MEMORY, reason))))
+    return text_if(detail and fault_class.outcome is not Outcome.MAF, f" ({detail})")
+
+
+def _place(diagnosis: Diagnosis) -> str:
+    location, peak = diagnosis.location, diagnosis.at_end.heap.peak_bytes if diagnosis.at_end else 0
+    if diagnosis.fault_class is FaultClass.REPLAY_OOM and peak:
+        return f"; the capture had at most {size_in_words(peak)} live"
+    if diagnosis.address is None:
+        return ""
+    at = f" at {diagnosis.address:#x}"
+    if location is None or location.fit is None:
+        return at + text_if(location and location.relation is Relation.NULL_PAGE, ", the null page")
+    allocation = location.fit.allocation
+    size = text_if(allocation.exact, f"{size_in_words(allocation.size)} ")
+    life = f"allocated at event {allocation.seq}"
+    if location.relation is Relation.FREED:
+        freed = allocation.free_seq
+        is_later = location.uses and all(use.seq < (freed or 0) for use in location.uses)
+        life = f"freed at event {freed}{text_if(is_later, ', after the launches that took it')}"
+    return f"{at}, {_PLACES[location.relation]} the {size}buffer {life}"
+
+
+def _in_brief(failure: Failure) -> str:
+    kernel = text_if(failure.kernel_name, f" in {short_name(failure.kernel_name)}")
+    return f"{failure.fault_class}{kernel}"

@@ -1,0 +1,1 @@
+"""What both readers and the analysis know about HIP and ROCm."""

@@ -1,0 +1,185 @@
+"""Gathers a log's observations, and parts them into runs.
+
+Playback's stdout arrives when it exits, after all of its stderr, so a banner does not mark a
+start. Only a second banner, or new trouble after an ending, does.
+"""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from triage.logs.patterns.pattern import Pattern, Printer
+from triage.logs.traces.window import Traced, TraceWindow
+from triage.model import observations as seen
+from triage.model.observations import Context, Evidence, Observation, Origin
+from triage.model.run import AddressSpace, Run
+
+MAX_OF_A_KIND = 1000
+_AFTERMATH = (
+    seen.Signal,
+    seen.Exit,
+    seen.TimeLimit,
+    seen.Stall,
+    seen.GaveUp,
+    seen.UnspecifiedError,
+)
+_DIFFERENCE = seen.Mismatch | seen.Divergence
+
+
+class RunCollector:
+    """Counts a repeated message once in a run, and keeps each run's latest traces."""
+
+    def __init__(self, source: str) -> None:
+        self.window = TraceWindow(source)
+        self.has_left_out = False
+        self._kept: list[Observation] = []
+        self._kinds: Counter[object] = Counter()
+        self._positions: dict[object, int] = {}
+        """Where each message of this run is kept."""
+        self._has_mismatch = False
+        self._trace_position: int | None = None
+
+    def add(self, pattern: Pattern, said: Observation, evidence: Evidence, origin: Origin) -> None:
+        if isinstance(said, seen.Banner) or not isinstance(said, Context | _DIFFERENCE):
+            self._read_trace()
+        if pattern.ends_run or isinstance(said, seen.RunStart | seen.LoadBanner):
+            self.window.forget()
+            self._trace_position = None
+        if isinstance(said, seen.Mismatch):
+            said = self._placed(said, origin)
+        identity = (pattern, origin.rank, origin.pid, said)
+        if (position := self._positions.get(identity)) is not None:
+            first = self._kept[position]
+            self._kept[position] = replace(first, count=first.count + 1)
+            return
+        is_playbacks = pattern.printer in (Printer.PLAYBACK, Printer.TRIAGE)
+        said = replace(said, evidence=evidence, origin=origin, from_playback=is_playbacks)
+        position = self._keep(replace(said, ends_run=pattern.ends_run), pattern)
+        if pattern.ends_run or isinstance(said, seen.RunStart | seen.Banner):
+            self._forget_messages()
+        elif position is not None:
+            self._positions[identity] = position
+
+    def finish(self, is_original: bool) -> tuple[Run, ...]:
+        """Make the runs. `is_original` says that the log is the captured program's own."""
+        self._read_trace()
+        splitter = _Splitter()
+        for observation in sorted(self._kept, key=lambda observation: observation.line):
+            splitter.add(observation)
+        return tuple(_as_run(observations, is_original) for observations in splitter.runs)
+
+    def _placed(self, mismatch: seen.Mismatch, origin: Origin) -> seen.Mismatch:
+        """Give a run's first mismatch the traced event, if it says nothing of where it is.
+
+        Playback printed no `seq=` there before ROCm/rocm-systems 71ee1166d9aa.
+        """
+        is_first, self._has_mismatch = not self._has_mismatch, True
+        if mismatch.seq is not None or not is_first:
+            return mismatch
+        self._read_trace()
+        event = Run(traces=self._latest_traced().traces).trace_of(origin).event
+        return replace(mismatch, event_index=event.index if event else None)
+
+    def _latest_traced(self) -> Traced:
+        kept = None if self._trace_position is None else self._kept[self._trace_position]
+        return kept if isinstance(kept, Traced) else Traced((), has_restarted=False)
+
+    def _read_trace(self) -> None:
+        traced = self.window.read()
+        if traced is None:
+            return
+        if traced.has_restarted:
+            self._forget_messages()
+        if traced.has_restarted or self._trace_position is None:
+            self._trace_position = self._keep(traced, None)
+        else:
+            self._kept[self._trace_position] = replace(self._latest_traced(), traces=traced.traces)
+
+    def _forget_messages(self) -> None:
+        self._positions.clear()
+        self._has_mismatch = False
+
+    def _keep(self, observation: Observation, pattern: Pattern | None) -> int | None:
+        """Add an observation and return its position; None if too many are like it."""
+        kind = (pattern, observation.fault_class if isinstance(observation, seen.Symptom) else None)
+        self._kinds[kind] += 1
+        if self._kinds[kind] > MAX_OF_A_KIND:
+            self.has_left_out = True
+            return None
+        self._kept.append(observation)
+        return len(self._kept) - 1
+
+
+class _Splitter:
+    def __init__(self) -> None:
+        self.runs: list[list[Observation]] = []
+        self._start([])
+
+    def add(self, observation: Observation) -> None:
+        kind = type(observation)
+        is_reload = kind is seen.LoadBanner and Traced in self._kinds
+        if kind is seen.RunStart or is_reload or kind in self._banners:
+            self._start([])
+        elif self._is_another_run(observation):
+            self._start(self._take_trailing_context())
+        self._keep(observation)
+
+    def _is_another_run(self, observation: Observation) -> bool:
+        kind, messages = type(observation), self._kinds - {Traced}
+        if isinstance(observation, Context) or (self._supervised and not self._closed):
+            return False
+        if isinstance(observation, Traced) and observation.has_restarted:
+            return True
+        if kind is seen.Pass:
+            return self._ended or bool(messages - {seen.GaveUp})
+        if isinstance(observation, _AFTERMATH):
+            # Other ranks go on dying of the first failure, and a wrapper reports it again.
+            only_a_signal = self._ended and messages == {seen.Signal}
+            starts_anew = self._closed and observation.from_playback and kind is not seen.Exit
+            return starts_anew or (only_a_signal and kind is seen.TimeLimit)
+        if isinstance(observation, _DIFFERENCE) and seen.Fail in messages and not self._closed:
+            return False
+        return self._ended
+
+    def _start(self, carried: list[Observation]) -> None:
+        if not self.runs or self.runs[-1]:
+            self.runs.append([])
+        self._kinds: set[type] = set()
+        self._banners: set[type] = set()
+        self._ended = self._closed = self._supervised = False
+        for observation in carried:
+            self._keep(observation)
+
+    def _keep(self, observation: Observation) -> None:
+        self.runs[-1].append(observation)
+        if isinstance(observation, seen.RunStart):
+            self._supervised = True
+        elif isinstance(observation, seen.Banner):
+            self._banners.add(type(observation))
+        elif not isinstance(observation, Context):
+            self._kinds.add(type(observation))
+        self._ended |= observation.ends_run
+        # Only the supervisor's own last word says for sure that nothing more belongs to the run.
+        is_last_word = observation.ends_run and isinstance(observation, _AFTERMATH)
+        self._closed |= is_last_word and observation.from_playback
+
+    def _take_trailing_context(self) -> list[Observation]:
+        """Remove and return what came after the last run's last word, for the next run."""
+        run, carried = self.runs[-1], []
+        while run and isinstance(run[-1], Context) and not run[-1].ends_run:
+            if isinstance(run[-1], seen.SavedConclusion):
+                break
+            carried.append(run.pop())
+        return carried[::-1]
+
+
+def _as_run(observations: list[Observation], is_original: bool) -> Run:
+    traces = [each.traces for each in observations if isinstance(each, Traced)]
+    messages = tuple(each for each in observations if not isinstance(each, Traced))
+    if any(each.from_playback for each in observations):
+        address_space = AddressSpace.LIVE
+    elif is_original or any(isinstance(each, seen.CaptureMessage) for each in messages):
+        address_space = AddressSpace.RECORDED
+    else:
+        address_space = AddressSpace.UNKNOWN
+    return Run(messages, traces[-1] if traces else (), address_space)

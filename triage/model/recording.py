@@ -1,0 +1,26 @@
+"""What the analysis needs of any record of a process's HIP calls."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from triage.model.archive import CodeLookup, ProcessSummary
+from triage.model.operations import Operation, RegionChange
+from triage.wording.statement import Statement
+
+
+class Recording(Protocol):
+    def iter_operations(self, with_pointers: bool = True) -> Iterator[Operation]:
+        """Stream the calls that touch memory or order work, in recorded order."""
+
+    def get_summary(self) -> ProcessSummary:
+        """Describe the whole. It costs a pass, unless one has been made."""
+
+    def get_regions(self) -> tuple[Sequence[RegionChange], Sequence[Statement]]:
+        """Fetch an allocator's changes in time order, and what of them could not be read."""
+
+    def lacks_blob(self, digest: str) -> bool: ...
+
+    def lacks_code(self, digest: str) -> bool: ...
+
+    def get_code(self, names: Sequence[str], own: list[str], loaded: list[str]) -> CodeLookup:
+        """Find kernels in the code objects that their launches name, and then in all others."""

@@ -1,0 +1,148 @@
+"""A log as the attempts that it holds, and how far each of their processes had come."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import TypeVar
+
+from msgspec import Struct
+
+from triage.model.addresses import LiveAddress, RecordedAddress
+from triage.model.finding import Replay
+from triage.model.observations import Evidence, Observation, Origin, Pass, ReplayMode
+from triage.wording.statement import Statement
+
+_T = TypeVar("_T")
+
+
+class TracedLaunch(Struct, frozen=True):
+    evidence: Evidence
+    seq: int
+    name: str
+    """As the trace prints it, so cut short above 120 characters."""
+    ordinal: int
+    wait_began: bool = False
+    finished: bool = False
+
+
+class TracedEvent(Struct, frozen=True):
+    evidence: Evidence
+    index: int
+    api: str
+
+
+class Heartbeat(Struct, frozen=True):
+    evidence: Evidence
+    elapsed: float
+    launches: int
+    checks_passed: int
+    checks_failed: int
+    checks_attempted: int
+    last_kernel: str
+
+
+class QueuedShader(Struct, frozen=True):
+    """The runtime's own line about a kernel that it queued."""
+
+    evidence: Evidence
+    origin: Origin
+    name: str
+
+
+class PointerPair(Struct, frozen=True):
+    """One kernel argument in both address spaces."""
+
+    recorded: RecordedAddress
+    live: LiveAddress
+    event_index: int | None
+
+
+class Trace(Struct, frozen=True):
+    """How far one origin had come, folded from the tracing lines that bear its prefix."""
+
+    origin: Origin = Origin()
+    launch: TracedLaunch | None = None
+    event: TracedEvent | None = None
+    event_finished: bool = False
+    last_finished_kernel: str | None = None
+    last_waited_seq: int | None = None
+    last_waited_line: int = 0
+    waits_seen: bool = False
+    skipped_a_wait: bool = False
+    """A launch had no wait of its own, which is how a stream capture shows."""
+    unwaited: tuple[str, ...] = ()
+    """The APIs that queued GPU work since the last completed wait, launches aside."""
+    heartbeats: tuple[Heartbeat, ...] = ()
+    pairs: tuple[PointerPair, ...] = ()
+    multi_threaded: bool = False
+    shader: QueuedShader | None = None
+    """The last, unless a call has returned since."""
+    shader_origins: frozenset[Origin] = frozenset()
+    """Up to two of the threads that queued shaders."""
+
+
+class AddressSpace(Enum):
+    RECORDED = auto()
+    """The captured process's."""
+    LIVE = auto()
+    """A replay's."""
+    UNKNOWN = auto()
+
+
+class Run(Struct, frozen=True):
+    """One attempt: a replay, or a run of the program with all of its ranks."""
+
+    observations: tuple[Observation, ...] = ()
+    traces: tuple[Trace, ...] = ()
+    address_space: AddressSpace = AddressSpace.UNKNOWN
+
+    def having(self, kind: type[_T]) -> list[_T]:
+        return [seen for seen in self.observations if isinstance(seen, kind)]
+
+    def last(self, kind: type[_T]) -> _T | None:
+        return next((seen for seen in reversed(self.observations) if isinstance(seen, kind)), None)
+
+    def has(self, *kinds: type[Observation]) -> bool:
+        return any(isinstance(seen, kinds) for seen in self.observations)
+
+    def traces_for(self, origin: Origin) -> list[Trace]:
+        """The traces that can be those of the process which printed a line."""
+        return [trace for trace in self.traces if trace.origin.may_be(origin)]
+
+    def trace_of(self, origin: Origin) -> Trace:
+        """That process's own trace; an empty one if there is none, or several could be its."""
+        traces = self.traces_for(origin)
+        return traces[0] if len(traces) == 1 else Trace()
+
+    @property
+    def is_replay(self) -> bool:
+        return self.address_space is AddressSpace.LIVE
+
+    @property
+    def has_passed(self) -> bool:
+        return self.has(Pass)
+
+    @property
+    def is_multi_threaded(self) -> bool:
+        mode = self.last(ReplayMode)
+        return any(t.multi_threaded for t in self.traces) or bool(mode and mode.is_multi_threaded)
+
+
+class Log(Struct, frozen=True):
+    source: str
+    runs: tuple[Run, ...]
+    """At least one."""
+    notes: tuple[Statement, ...] = ()
+    """What could not be read."""
+
+
+class Trial(Struct, frozen=True):
+    """One replay: its settings and ending, and its output as read back from its log file."""
+
+    replay: Replay
+    log: Log
+    notes: tuple[Statement, ...] = ()
+
+
+def first_known(values: Iterable[_T | None]) -> _T | None:
+    """The first value that is not None."""
+    return next((value for value in values if value is not None), None)

@@ -1,0 +1,74 @@
+"""The clauses that say why: a kernel is suspected, a process chosen, or nothing replayed."""
+
+from triage.wording.statement import Template
+
+
+class When(Template):
+    AT_END = "at the end of the capture"
+    AT_FAILURE = "when the replay failed"
+
+
+class WhySuspected(Template):
+    POINTS_AT_FAULT = "in flight {when}, and argument {index} points into the faulting memory"
+    PASSES_NULL = "in flight {when}, and argument {index} is null"
+    IN_FLIGHT = "a launch in flight {when}"
+    IN_GRAPH = "run by a graph launch that was in flight {when}"
+    UNKNOWN_GRAPH = "a graph of unknown kernels in flight {when}"
+    TOOK_BUFFER = "took the buffer that differed at event {seq}"
+    IN_A_REPORT = "named in a fault report"
+    IN_THE_REPORT = "named in the fault report"
+    CUT_IN_THE_REPORT = "named in the fault report, but cut short"
+    IN_SOME_RANKS_REPORT = "named in one of several ranks' reports"
+    OUTERMOST_FRAME = "the outermost frame of the report"
+    LAST_TRACED = "inferred: the last launch traced, but nothing shows that it ran alone"
+    WAIT_NEVER_COMPLETED = "its wait never completed"
+    LAST_QUEUED = "the last kernel queued, which need not have run"
+    ONLY_KERNEL = "the only kernel in the capture"
+    NAMED_FOR_PROCESS = "named for {process}"
+    IN_PROCESS = "{process}: {reason}"
+
+
+class WhyChosen(Template):
+    RAN_KERNEL = "it launched the kernel that the log names"
+    HOLDS_ADDRESS = "the address is in or beside its memory"
+    CRASHED = "its crash handler wrote the manifest"
+    UNFINISHED_WORK = "{count:count launch} had not been waited for"
+    SIGNS = "{signs:all}"
+    EXITED = "no sign of failure: it exited normally"
+    KILLED = "no sign of failure: it left no trailer, as killed workers do"
+    ASKED_FOR = "it was asked for; {reason}"
+    ONLY_LISTED = "listed by --info, which reads only the manifests"
+
+
+class WhyNoReplay(Template):
+    NOT_WANTED = "--no-replay was given"
+    NO_DRIVER = "no AMD GPU can be used here ({device} does not exist)"
+    NO_ACCESS = "no AMD GPU can be used here ({device} is not readable by this user)"
+    NO_PLAYBACK = "hrr-playback was not found in HRR_PLAYBACK, ROCM_PATH/bin or PATH"
+    CERTAIN_TO_FAIL = "it is certain to fail"
+    GAP = "its sequence ids go from {last} to {came}, a gap on which playback would spin for ever"
+    OTHER_FORMAT = "the archive has format version {version}, and {playback} reads {reader}"
+    NO_SUCH_GPU = "there is no HIP device {gpu}: the host offers {count}"
+    ALL_MASKED = "the inherited masks leave no GPU ({masks})"
+    TOO_FEW_GPUS = "the capture used {needed} GPUs, and the replay has {count:count fitting GPU}"
+    TOO_LITTLE_MEMORY = "the capture's peak is {peak:size}, and {free:size} is free"
+    CODE_WILL_NOT_LOAD = "the code is built for {built:list}, and the GPUs are {present:list}"
+    OTHER_ARCHITECTURE = "the capture ran on {captured}, and the GPUs are {present:list}"
+    OTHER_VERSION = "the capture used {library} {captured}, and {path} is {present}"
+    FORBIDDEN = "{reason}, which {variable} forbids"
+
+
+class WhyUnplaced(Template):
+    """Why an address was not placed in an allocation. Each follows the word "the"."""
+
+    NO_ALLOCATION = "address is in or near no allocation that the capture recorded"
+    FAR_FROM_PAIRS = (
+        "address is the replay's own and cannot be mapped back: it is far from every pointer that "
+        "recent launches were given"
+    )
+    NO_PAIRS = (
+        "address is the replay's own and cannot be mapped back: the log has no pointer pairs from "
+        "that run"
+    )
+    OTHER_RUN = "log may not be the captured run's, so its address was not looked up"
+    POSITION_UNKNOWN = "log does not show how far the replay came"

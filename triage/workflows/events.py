@@ -1,0 +1,74 @@
+"""Streams the calls of an archive that match a filter."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from triage.archive import tables
+from triage.archive.framing import RECORD_HEADER, Record
+from triage.archive.launches import LAUNCH_APIS
+from triage.archive.process import ProcessArchive
+from triage.errors import TriageError
+from triage.hip.kernel_names import demangled
+from triage.model.archive import Event
+
+ALL_SEQS = range(1 << 64)
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    apis: Sequence[str] = ()
+    """Names, or patterns with `*`."""
+    kernel: str | None = None
+    """Part of the mangled or the demangled name."""
+    stream: int | None = None
+    thread: int | None = None
+    seqs: range = ALL_SEQS
+
+
+def iter_events(
+    process: ProcessArchive, wanted: EventFilter, tail: int | None = None
+) -> Iterator[Event]:
+    """Stream events in recorded order. With `tail`, only the last that many."""
+    records = _iter_records(process, wanted)
+    needs_fields = wanted.kernel is not None or wanted.stream is not None
+    if tail is not None and not needs_fields:
+        records = iter(deque(((i, data[a:b], 0, b - a) for i, data, a, b in records), maxlen=tail))
+    events = (event for event in map(process.decode, records) if _fields_match(event, wanted))
+    return events if tail is None else iter(deque(events, maxlen=tail))
+
+
+def _iter_records(process: ProcessArchive, wanted: EventFilter) -> Iterator[Record]:
+    for record in process.iter_records(_wanted_ids(process, wanted)):
+        _, seq, _, thread, _ = RECORD_HEADER.unpack_from(record[1], record[2])
+        if seq >= wanted.seqs.stop:
+            return
+        if seq >= wanted.seqs.start and wanted.thread in (None, thread):
+            yield record
+
+
+def _wanted_ids(process: ProcessArchive, wanted: EventFilter) -> list[bool]:
+    known = tables.known_apis()
+    for pattern in wanted.apis:
+        if not pattern.startswith("unknown_") and not any(
+            fnmatchcase(api, pattern) for api in known
+        ):
+            close = get_close_matches(pattern, known, 3) or ["hipMalloc", "'hipMemcpy*'"]
+            raise TriageError(f"No HIP API matches {pattern}. Try {' or '.join(close)}.")
+
+    def is_wanted(api: str) -> bool:
+        has_kernel = wanted.kernel is None or api in LAUNCH_APIS or "KernelNode" in api
+        return has_kernel and (not wanted.apis or any(fnmatchcase(api, p) for p in wanted.apis))
+
+    return process.ids.select(is_wanted)
+
+
+def _fields_match(event: Event, wanted: EventFilter) -> bool:
+    fields = event.fields
+    stream = fields.get("stream", fields.get("hStream"))
+    if wanted.stream is not None and stream != hex(wanted.stream):
+        return False
+    name = str(fields.get("kernel_name", ""))
+    return wanted.kernel is None or wanted.kernel in name or wanted.kernel in demangled(name)

@@ -1,0 +1,133 @@
+"""Opens the processes of a capture, and computes each state of theirs once."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from triage.analysis.diagnose import diagnose
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.process_choice import Candidate, Clue, weigh
+from triage.analysis.state.history import describe_read_back
+from triage.analysis.state.process_state import Position, ProcessState, state_at
+from triage.analysis.verdict.position import stopping_point
+from triage.analysis.verdict.precedence import Inputs
+from triage.archive.discovery import choose_process, find_processes, has_siblings
+from triage.archive.process import ProcessArchive
+from triage.errors import ArchiveError
+from triage.model.memory import DifferingReadBack
+from triage.model.observations import Evidence, FatalError
+from triage.model.verdicts import FaultClass
+from triage.wording.reasons import WhyChosen, WhyNoReplay
+from triage.workflows.options import Progress
+
+
+class OpenProcess:
+    """An archive's process, with the states that have been asked of it."""
+
+    def __init__(self, archive: ProcessArchive) -> None:
+        self.archive = archive
+        self.kernels_elsewhere: frozenset[str | None] = frozenset()
+        """Some of those that the capture's other processes launched."""
+        self._states: dict[Position, ProcessState] = {}
+        self._read_backs: dict[Position, DifferingReadBack | None] = {}
+
+    @cached_property
+    def at_end(self) -> ProcessState:
+        return state_at(self.archive)
+
+    def state_at(self, position: Position) -> ProcessState:
+        if position not in self._states:
+            self._states[position] = state_at(self.archive, position)
+        return self._states[position]
+
+    def read_back_at(self, position: Position) -> DifferingReadBack | None:
+        if position not in self._read_backs:
+            self._read_backs[position] = describe_read_back(self.state_at(position))
+        return self._read_backs[position]
+
+    def find_damage(self) -> FatalError | None:
+        """Find what keeps the archive from being replayed on any host."""
+        counts = self.at_end.summary.counts
+        gap = counts.gap and WhyNoReplay.GAP(last=counts.gap[0] - 1, came=counts.gap[1])
+        reason = counts.unreadable or gap
+        return as_obstacle(FatalError(FaultClass.ARCHIVE_DAMAGED), reason) if reason else None
+
+    def diagnose(self, inputs: Inputs) -> Diagnosis:
+        """Diagnose an attempt, with the state at the event where its log says that it stopped."""
+        at_end, incident = self.at_end, inputs.verdict.incident
+        position = incident and stopping_point(incident, at_end.summary.counts.first_seq)
+        at_failure = self.state_at(position) if position else None
+        differs = inputs.verdict.fault_class is FaultClass.NAN_INF_DIVERGENCE
+        mismatch = self.read_back_at(position) if position and differs else None
+        return diagnose(inputs, at_end, at_failure, mismatch, self.kernels_elsewhere)
+
+
+def as_obstacle(error: FatalError, reason: object) -> FatalError:
+    """Give an error that a replay is certain to meet its reason, which is its evidence too."""
+    return replace(error, reason=str(reason), evidence=Evidence("preflight", None, str(reason)))
+
+
+def open_process(folder: Path, progress: Progress) -> OpenProcess:
+    return OpenProcess(ProcessArchive(folder, partial(progress.update, f"Reading {folder.name}")))
+
+
+def choose_processes(
+    archive: Path, wanted: str | None, clue: Clue, progress: Progress
+) -> tuple[list[OpenProcess], list[Candidate]]:
+    """Open the named process, or else the equally likeliest to have failed.
+
+    Also gives a candidate for every process, the chosen ones first and the likeliest next.
+    """
+    folders = find_processes(archive)
+    named = choose_process(folders, wanted) if wanted else None
+    candidates: list[Candidate] = []
+    chosen: dict[str, OpenProcess] = {}
+    best: tuple[object, ...] = ()
+    for folder in folders:
+        process = open_process(folder, progress)
+        candidates.append(weigh(process.at_end, clue if folders[1:] else Clue()))
+        # Only the states of the likeliest so far are kept.
+        if (weight := (folder == named, candidates[-1].weight)) >= best:
+            chosen, best = chosen if weight == best else {}, weight
+            chosen[folder.name] = process
+    for name, process in chosen.items():
+        process.kernels_elsewhere = _kernels_elsewhere(process, name, candidates)
+    marked = [
+        _as_chosen(each, bool(named and folders[1:])) if each.summary.name in chosen else each
+        for each in candidates
+    ]
+    likeliest = max(each.weight for each in candidates)
+    marked.sort(key=lambda each: (not each.is_chosen, each.weight < likeliest))
+    return list(chosen.values()), marked
+
+
+def open_one_process(
+    archive: Path, wanted: str | None, progress: Progress, clue: Clue | None = None
+) -> OpenProcess:
+    """Open the named process, or else the likeliest to have failed. It has to be readable."""
+    folders = find_processes(archive)
+    if wanted or len(folders) == 1:
+        process = open_process(choose_process(folders, wanted) if wanted else folders[0], progress)
+    else:
+        (process, *_), (first, *_) = choose_processes(archive, None, clue or Clue(), progress)
+        progress.say(f"Of {len(folders)} processes, taking {first.summary.name}: {first.reason}.")
+    if reason := process.archive.unreadable:
+        folder = process.archive.folder
+        raise ArchiveError(f"Nothing in {folder} can be read: {reason}. Capture again.")
+    return process
+
+
+def _as_chosen(candidate: Candidate, was_asked_for: bool) -> Candidate:
+    reason = WhyChosen.ASKED_FOR(reason=candidate.reason) if was_asked_for else candidate.reason
+    return replace(candidate, is_chosen=True, reason=reason)
+
+
+def _kernels_elsewhere(
+    process: OpenProcess, name: str, candidates: Sequence[Candidate]
+) -> frozenset[str | None]:
+    if len(candidates) == 1:
+        # Any other processes of its capture were not read, so their kernels have no names.
+        return frozenset([None] if has_siblings(process.archive.folder) else [])
+    return frozenset(k for c in candidates if c.summary.name != name for k in c.first_kernels)

@@ -1,0 +1,1 @@
+"""Replays: whether there is one, where it runs, and running it."""

@@ -1,0 +1,105 @@
+"""Replays archives on leased GPUs."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from playback_wrapper.gpus.choice import Selection, lease
+from playback_wrapper.interrupts import Interrupt
+from playback_wrapper.playback import ReplaySettings
+from playback_wrapper.replay_log import ReplayLog, add_marks
+from playback_wrapper.supervisor import supervise
+from triage.analysis.attribution.saved import lines_to_save
+from triage.analysis.diagnosis import Diagnosis
+from triage.archive.process import ProcessArchive
+from triage.errors import TriageError, reason_of
+from triage.logs.scanner import scan
+from triage.model.finding import Replay
+from triage.model.run import Trial
+from triage.wording import command_line
+from triage.wording.notes import Note
+from triage.workflows.options import Progress
+from triage.workflows.output import stamp
+from triage.workflows.replay.setup import Setup
+
+_GPU_WAIT_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Replayer:
+    setup: Setup
+    selection: Selection
+    workdir: Path
+    interrupt: Interrupt
+    progress: Progress
+
+    def replay(self, process: ProcessArchive, settings: ReplaySettings) -> Trial:
+        """Replay once. The output takes the same path as a saved log's: through its file."""
+        playback, selection = self.setup.playback, self.selection
+        assert playback
+        job = playback.replay_job(process.folder, selection, settings)
+        last_seq, task = process.get_counts().last_seq, f"Replaying {process.name}"
+
+        def show(seq: int) -> None:
+            self.progress.update(task, seq, last_seq)
+
+        with contextlib.closing(self._new_log(process.name)) as log:
+            ending = supervise(job, log, settings.clocks, self.interrupt, show)
+            unwritten = log.flush()
+            with log.reopen() as file:
+                output = scan(file, str(log.path), unwritten)
+        notes = [Note.GPU_SHARED(gpu=gpu.describe()) for gpu in selection.shared]
+        notes += [Note.SAVED_LOG_INCOMPLETE(reason=log.write_error)] if log.write_error else []
+        replay = Replay(
+            command=command_line(*job.command),
+            log=str(log.path),
+            playback=playback.site.description,
+            libraries=self.setup.libraries,
+            gpu="; ".join(gpu.describe() for gpu in selection.gpus) or None,
+            visible_devices=selection.visible_devices,
+            synchronized=settings.synchronize,
+            seconds=round(ending.seconds, 2),
+            exit_status=ending.status,
+            last_line=ending.last_line,
+        )
+        return Trial(replay, output, tuple(notes))
+
+    def _new_log(self, name: str) -> ReplayLog:
+        attempt = 1
+        while True:
+            suffix = f"-{attempt}" if attempt > 1 else ""
+            try:
+                return ReplayLog(self.workdir / f"hrr-replay-{name[:100]}-{stamp()}{suffix}.log")
+            except FileExistsError:
+                attempt += 1
+            except OSError as error:
+                raise TriageError(
+                    f"Cannot write the replay's log in {self.workdir}: {reason_of(error)}. "
+                    "Choose another folder with --workdir."
+                ) from error
+
+
+@contextlib.contextmanager
+def replaying(
+    setup: Setup, workdir: Path, interrupt: Interrupt, progress: Progress
+) -> Iterator[Replayer]:
+    """Hold the GPUs for as long as the block runs."""
+    for warning in setup.warnings:
+        progress.say(str(warning))
+    while True:
+        with lease(setup.gpus, setup.gpu_count, setup.environ) as selection:
+            if not (selection.shared and setup.options.wait_for_gpu) or interrupt:
+                for gpu in selection.gpus:
+                    progress.say(f"Replaying on {gpu.describe()}")
+                mask = setup.fixed_mask or selection.visible_devices
+                selection = replace(selection, visible_devices=mask)
+                yield Replayer(setup, selection, workdir, interrupt, progress)
+                return
+        time.sleep(_GPU_WAIT_SECONDS)
+
+
+def save_conclusion(trial: Trial, diagnosis: Diagnosis) -> None:
+    """Add what the archive showed to a replay's log, so that it alone gives the same kernel."""
+    add_marks(Path(trial.replay.log), lines_to_save(diagnosis.fault_class, diagnosis.claim))

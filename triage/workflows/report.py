@@ -1,0 +1,36 @@
+"""From a merged diagnosis to the finding that a command gives."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from triage.analysis.diagnosis import Diagnosis
+from triage.analysis.known_issues import Rule
+from triage.finding.build import build_report
+from triage.hip.kernel_names import find_spelling
+from triage.model.archive import CodeLookup
+from triage.model.finding import FindingReport
+
+_KERNELS_WITH_CODE = 3
+
+
+def read_known(path: Path | None) -> list[Rule]:
+    """Read a known-issue file, if there is one. Its libraries take time to import."""
+    if path is None:
+        return []
+    from triage.workflows.known_file import read_rules
+
+    return read_rules(path)
+
+
+def report_of(
+    diagnosis: Diagnosis, rules: Sequence[Rule] = (), command: str | None = None
+) -> FindingReport:
+    """Read the code of the kernel or the first suspects, and build the finding."""
+    code, state = CodeLookup(), diagnosis.at_end
+    wanted = filter(None, (diagnosis.kernel, *(suspect.kernel for suspect in diagnosis.suspects)))
+    if state:
+        first, recorded = list(dict.fromkeys(wanted))[:_KERNELS_WITH_CODE], state.kernel_names
+        names = [name for each in first if (name := find_spelling(each, recorded))]
+        own = [d for name in names for known, d, _ in state.variants if known == name and d]
+        code = state.recording.get_code(names, own, list(state.loaded_code)) if names else code
+    return build_report(diagnosis, code, rules, command)
