@@ -34,6 +34,7 @@ def test_every_condition_has_to_hold(archive, playback, tmp_path, conditions, is
         FILE.encode("utf-8-sig"),
         FILE.encode("utf-16"),
         FILE.encode("utf-16-le"),
+        FILE.encode("utf-32-le"),
         FILE.encode("cp1252"),
         FILE.replace("\n", "\r\n").encode(),
         FILE.replace("\n", " \t\n").encode(),
@@ -48,6 +49,15 @@ def test_files_as_people_save_them_read_alike(tmp_path, data):
     (rule,) = read_rules(tmp_path / "known.yaml")
 
     assert (rule.issue.id, rule.issue.title) == ("GATHER-1", "Zeile für Zeile")
+
+
+@pytest.mark.parametrize(
+    ("data", "ids"), [(b"", []), (FILE.encode() + b"# \x9d \xe9", ["GATHER-1"])]
+)
+def test_an_empty_file_and_one_in_no_encoding_open(tmp_path, data, ids):
+    (tmp_path / "known.yaml").write_bytes(data)
+
+    assert [rule.issue.id for rule in read_rules(tmp_path / "known.yaml")] == ids
 
 
 @pytest.mark.parametrize(

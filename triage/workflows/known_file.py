@@ -16,7 +16,9 @@ from triage.workflows.bundled import schema_text
 
 MAX_SIZE = 1 << 20
 _MAX_NODES = 200_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+# cp850 has a character for every byte, so some encoding always fits.
+_ENCODINGS = [*_UNICODE, "cp1252", "cp850"]
 _SEE_SCHEMA = "See `hrr-triage schema known-issues`."
 
 
