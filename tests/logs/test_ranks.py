@@ -7,6 +7,11 @@ from triage.wording.notes import Note
 
 SERIALIZED = "+ AMD_SERIALIZE_KERNEL=3 srun -l ./app"
 PREFIXES = ["{}: ", "[rank{}]: ", "(Worker_TP{0} pid=31{0}) "]
+UNKNOWN_PREFIXES = [
+    *("[1,{}]<stderr>:", "[{}] ", "[default{}]:", "worker-{}  | ", "[pod/train-{}/main] "),
+    *("node0{}: ", "Jan 09 18:55:45 box python[10{}]: ", "2026-08-31T17:43:36.67Z {}: "),
+    *("(EngineCore pid=9) (Worker pid=10{}) ", "0: [rank{}]: ", "(Worker pid=7, ip=10.0.0.{}) "),
+]
 
 
 def shader(name):
@@ -73,3 +78,40 @@ def test_a_trace_whose_later_lines_were_not_kept_is_not_believed():
     finding = finding_of([*early, f"0: {shader('late')}", *flood, f"0: {fault()}"])
 
     assert finding["kernel_name"] is None
+
+
+@pytest.mark.parametrize("prefix", UNKNOWN_PREFIXES)
+@pytest.mark.parametrize("ranks", [(0, 1), (1,)])
+def test_a_prefix_that_gives_no_rank_still_keeps_processes_apart(prefix, ranks):
+    traces = [of(prefix, rank, shader(f"of_{rank}")) for rank in ranks]
+
+    assert finding_of([SERIALIZED, *traces, of(prefix, 0, fault())])["kernel_name"] is None
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["2026-08-31T17:43:3{0}.6{0}Z stderr F ", "Jan 09 18:55:4{} box app[3]: ", "#24 43{}.7 "],
+)
+def test_a_clock_in_the_prefix_makes_no_other_process(prefix):
+    log = [SERIALIZED, of(prefix, 1, shader("a")), of(prefix, 2, shader("b"))]
+
+    assert finding_of([*log, of(prefix, 3, fault())])["kernel_name"] == "b"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [f"(Worker pid=7) {shader('k')}", fault()],
+        [shader("k"), f"(Worker pid=7) {fault()}"],
+        [f"0: {shader('k')}", f"1: {shader('cause')}", f"0: RuntimeError: HIP error: {ILLEGAL}"],
+        [shader("k"), "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)"],
+        [
+            shader("k"),
+            "amdgpu: [gfxhub] page fault (src_id:0 ring:0 vmid:1 pasid:2, for process x)",
+        ],
+    ],
+)
+def test_a_failure_that_may_be_another_processs_leaves_the_kernel_a_suspect(log):
+    finding = finding_of([SERIALIZED, *log])
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, ["k"])

@@ -27,7 +27,7 @@ def test_it_gives_the_whole_name_and_is_listed_as_evidence():
     [
         [alone("forged"), fault()],
         [fault(), alone("forged")],
-        [waiting(4, CUT), fault(), ABORTED, alone(LONG)],
+        [waiting(4, CUT), fault(), alone(LONG)],
         [STARTED, fault(), ABORTED, alone("forged")],
         [STARTED, waiting(4, CUT), alone(LONG), fault(), ABORTED],
         [STARTED, waiting(4, CUT), fault(), ABORTED, alone("forged")],
@@ -42,6 +42,12 @@ def test_one_that_the_log_does_not_bear_out_is_ignored_with_a_note(log):
 
     assert finding["kernel_name"] is None
     assert Note.CONCLUSION_UNFOUNDED in notes_of(finding)
+
+
+def test_it_survives_a_lost_first_line_and_trailing_spaces():
+    assert (
+        finding_of([waiting(4, CUT), fault(), ABORTED, alone(LONG) + "  "])["kernel_name"] == LONG
+    )
 
 
 def test_one_for_another_kernel_leaves_the_logs_own_answer():

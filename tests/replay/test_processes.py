@@ -4,9 +4,28 @@ import pytest
 
 from tests.support.builder import MIB, Builder
 from tests.support.commands import refusal, report, write_program
-from tests.support.logs import ABORTED, bracket, fault, finding_of, notes_of, suspects_of
+from tests.support.logs import (
+    ABORTED,
+    bracket,
+    fault,
+    finding_of,
+    notes_of,
+    summary,
+    suspects_of,
+    waiting,
+)
 from triage.wording.notes import Note
 from triage.wording.reasons import WhyChosen
+
+STOPPED_IN_A_LAUNCH = [
+    "[HRR] Event 0: hipModuleLaunchKernel\n[HRR] Kernel 'set_up' OK",
+    "[HRR] Event 3: hipModuleLaunchKernel",
+    fault(),
+]
+
+
+def started(pid):
+    return f"[triage] replay started: hrr-playback --sync-after-launch /c/pid-{pid}"
 
 
 @pytest.fixture
@@ -126,17 +145,60 @@ def test_a_programs_log_has_each_tied_process_triaged(rank):
     finding = finding_of([fault()], archive=rank(2, "crash"))
 
     assert notes_of(finding)[Note.EACH_PROCESS_TRIAGED] == [{"tied": "pid-1 and pid-2"}]
-    assert [row["fault_class"] for row in finding["processes"]] == ["illegal_memory_access"] * 2
+    assert [row["fault_class"] for row in finding["processes"]] == [None, None]
     assert suspects_of(finding) == ["kernel_1", "kernel_2"]
 
 
-def test_a_replays_log_is_of_one_tied_process_and_the_finding_says_so(rank):
+def test_a_replays_log_rules_out_the_tied_process_that_it_does_not_fit(rank):
     rank(1, "crash")
 
-    finding = finding_of([fault(), ABORTED], archive=rank(2, "crash"))
+    finding = finding_of([waiting(3, "kernel_2"), fault(), ABORTED], archive=rank(2, "crash"))
 
-    assert Note.EACH_PROCESS_TRIAGED not in notes_of(finding)
-    assert notes_of(finding)[Note.SOME_PROCESSES_TRIAGED][0]["triaged"] == "pid-1"
+    assert (finding["process"], finding["kernel_name"]) == ("pid-2", "kernel_2")
+    assert notes_of(finding)[Note.SOME_PROCESSES_TRIAGED][0]["triaged"] == "pid-2"
+
+
+def test_a_replays_log_that_fits_both_tied_processes_names_no_kernel(rank):
+    rank(1, "crash")
+
+    finding = finding_of(STOPPED_IN_A_LAUNCH, archive=rank(2, "crash"))
+
+    assert (finding["kernel_name"], suspects_of(finding)) == (None, ["kernel_1", "kernel_2"])
+
+
+def test_of_several_replay_logs_the_failing_one_picks_the_process(rank):
+    rank(1, "crash")
+    passed, failed = [started(1), summary()], [started(2), *STOPPED_IN_A_LAUNCH]
+
+    finding = finding_of(passed, failed, archive=rank(2, "crash"))
+
+    assert (finding["process"], finding["kernel_name"]) == ("pid-2", "kernel_2")
+    assert Note.ANOTHER_RUN_PASSED not in notes_of(finding)
+
+
+def test_another_processs_archive_names_no_kernel_for_a_replay(tmp_path):
+    calls = Builder(pid=1)
+    for _ in range(4):
+        calls.launch("only")
+
+    finding = finding_of([started(2), *STOPPED_IN_A_LAUNCH], archive=calls.write(tmp_path))
+
+    assert finding["kernel_name"] is None
+    assert Note.OTHER_PROCESS in notes_of(finding)
+
+
+def test_the_original_is_reproduced_if_any_tied_process_fails_as_it_did(playback, tmp_path):
+    for pid in (1, 2):
+        calls = Builder(pid=pid)
+        for kernel in ("a", "b"):
+            calls.launch(kernel, calls.malloc())
+        calls.write(tmp_path / "root")
+    (tmp_path / "root.log").write_text(bracket("b"))
+    options = either(tmp_path, *(playback(k, action="fault", kernel=k) for k in "ab"))
+
+    finding = report("run", tmp_path / "root", *options)
+
+    assert (finding["kernel_name"], finding["reproduced"]) == (None, True)
 
 
 def test_a_withdrawn_kernel_takes_its_notes_along_and_leaves_the_repeats(playback, tmp_path):

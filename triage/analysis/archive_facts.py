@@ -63,7 +63,8 @@ def archive_facts(
             version = summary.counts.format_version
     if state and summary and summary.counts.id_tables:
         # Only a replay's log is known to be about this one process.
-        kernels = _recorded_kernels(state, frozenset() if run.is_replay else kernels_elsewhere)
+        is_its_replay = run.is_replay and not run.replayed_other_than(summary.name)
+        kernels = _recorded_kernels(state, frozenset() if is_its_replay else kernels_elsewhere)
     else:
         kernels = _told_kernels(
             Run(tuple(x for r in (run, *inputs.info.runs) for x in r.observations))

@@ -35,7 +35,11 @@ def diagnose(
     """Diagnose one attempt. `at_failure` and `mismatch` are as of the log's stopping point."""
     verdict, notes, placed_in = inputs.verdict, list(inputs.notes), at_end
     incident = verdict.incident
-    if incident and at_failure and at_failure.position and not fits_the_log(at_failure, incident):
+    if at_end and (replayed := verdict.run.replayed_other_than(at_end.summary.name)):
+        notes.insert(0, Note.OTHER_PROCESS(replayed=replayed, process=at_end.summary.name))
+        at_failure = placed_in = mismatch = None
+        kernels_elsewhere = frozenset([None])
+    elif incident and at_failure and at_failure.position and not fits_the_log(at_failure, incident):
         notes.insert(0, Note.OTHER_ARCHIVE(seq=at_failure.position.seq))
         at_failure = placed_in = mismatch = None
     archive = archive_facts(inputs, at_end, kernels_elsewhere)

@@ -50,8 +50,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     times_seen: int = 1
     """Among those repeats."""
     processes: Sequence[Candidate] = ()
-    results: Mapping[str | None, FaultClass] = {}
-    """By name, for each process that was triaged."""
+    results: Mapping[str | None, FaultClass | None] = {}
+    """By name, for each process that was triaged. None where the failure may be another's."""
 
     @property
     def fault_class(self) -> FaultClass:

@@ -35,7 +35,7 @@ def merge(
         lead,
         other_failures=[failure for failure in failures if failure not in lead.failures],
         processes=processes,
-        results={diagnosis.process: diagnosis.fault_class for diagnosis in each},
+        results={d.process: None if others and _is_shared(d) else d.fault_class for d in each},
     )
     named = [d for d in (lead, *others) if d.kernel and d.fault_class.is_workload_failure]
     if len(distinct(diagnosis.kernel or "" for diagnosis in named)) > 1:
@@ -49,6 +49,11 @@ def merge(
         for place, s in enumerate(d.suspects)
     ]
     return replace(merged, suspects=[s for _, s in sorted(ranked, key=lambda pair: pair[0])])
+
+
+def _is_shared(diagnosis: Diagnosis) -> bool:
+    """Whether the failure comes from a saved log, which is the same for each process."""
+    return diagnosis.inputs.trial is None and diagnosis.fault_class.is_workload_failure
 
 
 def _lead(diagnoses: Sequence[Diagnosis]) -> Diagnosis:
@@ -77,9 +82,11 @@ def _without_claim(merged: Diagnosis, named: Sequence[Diagnosis]) -> Diagnosis:
         Suspicion(d.kernel, d.call.seq, WhySuspected.NAMED_FOR_PROCESS(process=d.process))
         for d in named
     ]
+    reproducing = next((d for d in named if d.reproduction.reproduced), merged)
     return replace(
         merged,
         claim=None,
+        reproduction=reproducing.reproduction,
         doubts=[Doubt(Note.PROCESSES_DISAGREE()), *(() if merged.claim else merged.doubts)],
         suspects=suspects,
         suspects_not_kept=0,

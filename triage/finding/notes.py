@@ -140,7 +140,8 @@ def _about_other_results(diagnosis: Diagnosis) -> Iterator[Statement]:
     inputs, verdict = diagnosis.inputs, diagnosis.verdict
     if (others := len(diagnosis.failures) - verdict.fault_class.is_failure) > 0:
         yield Note.OTHER_FAILURES(count=others)
-    if verdict.incident and any(run.has_passed for run in inputs.log.runs):
+    passed, process = [r for r in inputs.log.runs if r.has_passed], verdict.run.replayed_process
+    if verdict.incident and any(not run.replayed_other_than(process) for run in passed):
         yield Note.ANOTHER_RUN_PASSED()
     if inputs.info.cause and verdict is not inputs.info:
         text = inputs.info.cause.evidence.text

@@ -42,6 +42,8 @@ _CALM_LEVEL = r"(?i)(?:^|[\s\[|:])(warn(?:ing)?|info|debug)[\s\]|:]"
 _RANK = r"^[ \x{fffd}]*(\d{1,19}): |\[rank(\d{1,19})\]"
 _PID = r"\([\w =-]*pid=(\d{1,19})"
 _LONGEST_PREFIX = 120
+# Clocks, a byte order mark, and all from the start of the runtime's own header.
+_NO_LABEL = r"\d[\d:T-]*:\d\d[\d.,]*|[\s\[]+\d+\.\d+[\s\]]|[\x{feff}\x{fffd}]|:\d:\w+\.[ch]pp.*"
 _RUNTIMES_TAG = r"\[(?:pid: ?(\d{1,19}) +)?tid: ?(\w+)\]"
 
 
@@ -84,10 +86,10 @@ def prefix_origin_of(line: str) -> Origin:
 
 def origin_of(line: str) -> Origin:
     """Read who printed a line, from its prefix and from the runtime's own tag."""
-    origin, tag = prefix_origin_of(line[:_LONGEST_PREFIX]), linear(_RUNTIMES_TAG).search(line)
-    if tag is None:
-        return origin
-    return Origin(origin.rank, origin.pid or (int(tag[1]) if tag[1] else None), tag[2])
+    head, tag = line[:_LONGEST_PREFIX], linear(_RUNTIMES_TAG).search(line)
+    origin, prefix = prefix_origin_of(head), linear(_NO_LABEL).sub("", head).lstrip()
+    pid = origin.pid or (int(tag[1]) if tag and tag[1] else None)
+    return Origin(origin.rank, pid, tag[2] if tag else None, prefix)
 
 
 def _has_pasted_colour(block: bytes) -> bool:

@@ -57,7 +57,7 @@ class ProcessRow:
     """What speaks for this process being the one that failed."""
     last_in_flight: str | None = None
     fault_class: FaultClass | None = None
-    """Set for each process that was triaged."""
+    """Set for each process that was triaged, unless the failure may be another's."""
 
 
 @dataclass(frozen=True, slots=True)

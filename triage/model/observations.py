@@ -23,6 +23,8 @@ class Origin(Struct, frozen=True):
     rank: int | None = None
     pid: int | None = None
     thread: str | None = None
+    prefix: str = ""
+    """How the line starts, clocks aside. It tells apart even those of an unknown launcher."""
 
     def is_same_process(self, other: "Origin") -> bool | None:
         """Compare ranks and pids. None if neither is known of both."""
@@ -33,10 +35,16 @@ class Origin(Struct, frozen=True):
     def may_be(self, other: "Origin") -> bool:
         """Whether one process can have printed both. The runtime writes past most prefixes."""
         is_same = self.is_same_process(other)
-        return not (self._has_prefix and other._has_prefix) if is_same is None else is_same
+        return not (self._is_labelled and other._is_labelled) if is_same is None else is_same
+
+    def is_shown_to_be(self, other: "Origin") -> bool:
+        """Whether a line bears the whole of another's prefix, and no label that the other lacks."""
+        is_same = self.is_same_process(other)
+        agrees = not self._is_labelled if is_same is None else is_same
+        return agrees and self.prefix.startswith(other.prefix)
 
     @property
-    def _has_prefix(self) -> bool:
+    def _is_labelled(self) -> bool:
         return self.rank is not None or (self.pid is not None and self.thread is None)
 
 

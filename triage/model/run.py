@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from triage.model.addresses import LiveAddress, RecordedAddress
 from triage.model.finding import Replay
-from triage.model.observations import Evidence, Observation, Origin, Pass, ReplayMode
+from triage.model.observations import Evidence, Observation, Origin, Pass, ReplayMode, RunStart
 from triage.wording.statement import Statement
 
 _T = TypeVar("_T")
@@ -77,7 +77,7 @@ class Trace(Struct, frozen=True):
     shader: QueuedShader | None = None
     """The last, unless a call has returned since."""
     shader_origins: frozenset[Origin] = frozenset()
-    """Up to two of the threads that queued shaders."""
+    """Up to two of the threads or prefixes that queued shaders."""
 
 
 class AddressSpace(Enum):
@@ -116,6 +116,17 @@ class Run(Struct, frozen=True):
     @property
     def is_replay(self) -> bool:
         return self.address_space is AddressSpace.LIVE
+
+    @property
+    def replayed_process(self) -> str:
+        """The name of the folder that a supervisor says it replayed, if one does."""
+        return start.process if (start := self.last(RunStart)) else ""
+
+    def replayed_other_than(self, process: str) -> str | None:
+        """Name the replayed process, if its pid shows that it is not this one."""
+        names = {self.replayed_process, process}
+        differ = len(names) > 1 and all(name.startswith("pid-") for name in names)
+        return self.replayed_process if differ else None
 
     @property
     def has_passed(self) -> bool:

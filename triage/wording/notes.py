@@ -49,6 +49,7 @@ class Note(Template):
         "Event {seq} of this archive is not the launch that the log shows, so the kernel rests on "
         "the log alone. Is it the archive that was replayed?"
     )
+    OTHER_PROCESS = "The log is a replay of {replayed}, so {process} says nothing of its failure."
     ATEN_KERNEL = (
         "This is an ATen kernel. Its pointers travel inside structs, where a replay's pointer "
         "translation is a heuristic, so a replay can fault where the program did not. The original "

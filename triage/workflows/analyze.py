@@ -11,7 +11,6 @@ from triage.analysis.process_choice import clue_from
 from triage.analysis.verdict.precedence import Inputs, decide
 from triage.logs.scanner import read_log
 from triage.model.finding import FindingReport
-from triage.model.observations import RunStart
 from triage.wording import command_line
 from triage.workflows.options import Progress
 from triage.workflows.report import report_of
@@ -48,12 +47,10 @@ def _diagnose_with_archive(
     from triage.archive.discovery import find_processes
     from triage.workflows.inputs import choose_processes
 
-    # A supervised replay's first line says which process it was of.
-    names = {folder.name for folder in find_processes(archive)}
-    replayed = {start.process for run in inputs.log.runs for start in run.having(RunStart)} & names
-    wanted = wanted or (replayed.pop() if len(replayed) == 1 else None)
+    replayed = inputs.log.run.replayed_process
+    if not wanted and replayed in (folder.name for folder in find_processes(archive)):
+        wanted = replayed
     chosen, candidates = choose_processes(archive, wanted, clue_from(inputs), progress)
-    if any(run.is_replay for run in inputs.log.runs):
-        # A replay's log is about one process, and would mislead about any other.
-        chosen = chosen[:1]
-    return merge([[p.diagnose(inputs.with_obstacle(p.find_damage()))] for p in chosen], candidates)
+    each = [process.diagnose(inputs.with_obstacle(process.find_damage())) for process in chosen]
+    # A replay's log is of one process, so any whose calls do not fit it are ruled out.
+    return merge([[d] for d in [d for d in each if d.at_failure] or each], candidates)

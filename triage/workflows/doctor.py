@@ -105,9 +105,7 @@ def _gpus(inventory: Inventory) -> Check:
         return Check("gpu", Status.ERROR, f"No AMD GPU was found.{notes}", fix)
     if not inventory.allowed:
         message = f"The device masks hide all {counted(len(inventory.installed), 'GPU')}.{notes}"
-        return Check(
-            "gpu", Status.ERROR, message, "Unset HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES."
-        )
+        return Check("gpu", Status.ERROR, message, "Correct or unset the masks listed below.")
     message = f"{'; '.join(gpu.describe() for gpu in inventory.allowed)}.{notes}"
     if notes:
         return Check("gpu", Status.WARNING, message, "Name the GPU yourself with --gpu.")

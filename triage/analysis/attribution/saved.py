@@ -1,7 +1,7 @@
 """The saved ground: what the archive showed of a replay, as the end of that replay's log says.
 
 It lets the log alone give the same kernel, or none. Anyone can type such a line, so it names a
-kernel only after a supervised replay's ending, and only the launch at which the trace stops.
+kernel only after a replay's ending, and only the launch at which the trace stops.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
 from triage.analysis.attribution.synchronized import doubt_about_any_wait, find_open_wait
 from triage.analysis.verdict.incidents import Incident
 from triage.analysis.verdict.position import is_shown_as
-from triage.model.observations import RunStart, SavedConclusion
+from triage.model.observations import SavedConclusion
 from triage.model.verdicts import Attribution, FaultClass
 from triage.wording.notes import Note
 from triage.wording.reasons import WhySuspected
@@ -44,7 +44,7 @@ def by_saved_conclusion(incident: Incident, by_wait: Claim | Doubt) -> Iterator[
 def _claim(incident: Incident, saved: SavedConclusion, ground: Attribution) -> Claim | Doubt:
     run, trace = incident.run, incident.trace
     endings = [line.line for line in run.observations if line.ends_run and line.from_playback]
-    is_ours = run.has(RunStart) and endings and incident.line <= endings[-1] < saved.line
+    is_ours = endings and incident.line <= endings[-1] < saved.line
     wait, launch, event = find_open_wait(incident, None), trace.launch, trace.event
     shown = wait.kernel if wait else launch.name if launch else None
     is_founded = is_ours and (shown is None or is_shown_as(saved.kernel, shown))

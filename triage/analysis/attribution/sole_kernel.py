@@ -6,7 +6,6 @@ from triage.analysis.archive_facts import KernelSet
 from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
 from triage.analysis.verdict.incidents import Incident
 from triage.hip.kernel_names import could_be, same_kernel
-from triage.model.observations import DriverFault, GpuReset, TimeLimit
 from triage.model.operations import Operation, Transfer
 from triage.model.verdicts import Attribution
 from triage.wording.notes import Note
@@ -23,8 +22,7 @@ def by_elimination(
     if len(kernels.names) != 1 or not kernels.is_whole or kernels.has_namesakes:
         return Doubt()
     only, launch = kernels.names[0], incident.trace.launch
-    # Neither a time limit nor the driver's log shows that this program's GPU work was at fault.
-    if isinstance(incident.cause, TimeLimit | GpuReset | DriverFault):
+    if incident.may_be_anothers_doing:
         return Doubt(suspicions=[Suspicion(only, None, WhySuspected.ONLY_KERNEL())])
     if unfinished is None:
         could_run = not (launch and launch.finished) or kernels.has_graphs

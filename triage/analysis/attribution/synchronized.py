@@ -68,7 +68,10 @@ def by_serialization(incident: Incident) -> Claim | Doubt:
     settings = incident.run.having(seen.Serialization)
     in_force = [s for s in settings if s.line <= line and s.origin.may_be(shader.origin)][-1:]
     is_alone = len(trace.shader_origins) == 1 and not trace.unwaited
-    is_its_failure = origin.may_be(shader.origin) and not isinstance(incident.cause, seen.GpuReset)
+    # A program may pass on another process's error as its own. The runtime never does.
+    is_first_hand = incident.is_reported_by_gpu or len(incident.run.traces) == 1
+    is_its_line = is_first_hand and origin.is_shown_to_be(shader.origin)
+    is_its_failure = is_its_line and not incident.may_be_anothers_doing
     is_proof = is_alone and is_its_failure and line <= incident.line and not is_cut(shader.name)
     if in_force and in_force[0].is_on and is_proof:
         evidence = [in_force[0].evidence, shader.evidence]

@@ -87,6 +87,11 @@ class Incident:
             return self.is_reported_by_gpu
         return self.fault_class.can_be_a_kernels_doing or self.cause.code == LAUNCH_FAILURE
 
+    @property
+    def may_be_anothers_doing(self) -> bool:
+        """Whether its message would be the same if no GPU work of this process were at fault."""
+        return isinstance(self.cause, seen.TimeLimit | seen.GpuReset | seen.DriverFault)
+
     def distance_to(self, observation: Observation) -> int:
         return min(abs(each.line - observation.line) for each in (self.cause, *self.accounts[:15]))
 

@@ -22,7 +22,7 @@ _ending = partial(Pattern, Printer.TRIAGE, ends_run=True)
 
 def _read_start(found: Found) -> RunStart:
     command = found["command"]
-    process = command.rstrip("' ").rpartition("/")[2]
+    process = command.rstrip("' \t").rpartition("/")[2]
     return RunStart(process, waits_after_launches="--sync-after-launch" in command.split())
 
 
@@ -88,8 +88,8 @@ SUPERVISION = (
     ),
     _triage(
         "[triage] archive: ",
-        r"\[triage\] archive: (?:only work in flight: seq=(?P<seq>\d+) (?P<alone>.+)"
-        r"|only kernel: (?P<sole>.+)|no one launch can be blamed)",
+        r"\[triage\] archive: (?:only work in flight: seq=(?P<seq>\d+) (?P<alone>.*\S)"
+        r"|only kernel: (?P<sole>.*\S)|no one launch can be blamed)",
         _read_conclusion,
     ),
     _triage(
