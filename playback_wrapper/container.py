@@ -4,11 +4,13 @@ import os
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from playback_wrapper.errors import HostError
 from playback_wrapper.gpus.choice import Selection
+from playback_wrapper.gpus.masks import HIP, ROCR
 from playback_wrapper.gpus.topology import KFD
 from playback_wrapper.jobs import Job
 from playback_wrapper.native import PROGRAM, find_sites
@@ -22,8 +24,7 @@ _Mounts = dict[str, Path]
 """Host paths by their place in the container. All are read-only."""
 
 
-@dataclass(frozen=True)
-class ContainerSite:
+class ContainerSite(Struct, frozen=True):
     engine: str
     image: str
     environ: Mapping[str, str]
@@ -118,9 +119,8 @@ def container_site(
     if image.startswith("-"):
         raise HostError(f"{image} is not an image name. Check --image and HRR_DOCKER_IMAGE.")
     wants_overlay = environ.get("HRR_DOCKER_MOUNT_CLR") == "1" or bool(named_playbacks)
-    return ContainerSite(
-        engine, image, environ, _overlay(named_playbacks, environ) if wants_overlay else {}
-    )
+    overlay = _overlay(named_playbacks, environ) if wants_overlay else {}
+    return ContainerSite(engine, image, environ, overlay)
 
 
 def _overlay(named_playbacks: Sequence[Path], environ: Mapping[str, str]) -> _Mounts:
@@ -138,9 +138,7 @@ def _overlay(named_playbacks: Sequence[Path], environ: Mapping[str, str]) -> _Mo
         raise HostError("The overlay needs the host's HIP libraries. Set CLR_LIB or CLR_BUILD.")
     for inside, folder in (("/opt/hrr/lib", hip), ("/opt/hrr/rocr", rocr)):
         if folder and not os.path.isdir(folder):
-            raise HostError(
-                f"The overlay's library folder {folder} does not exist. Check the path."
-            )
+            raise HostError(f"The overlay's folder {folder} does not exist. Check the path.")
         if folder:
             mounts[inside] = Path(folder).resolve()
     return mounts
@@ -154,10 +152,7 @@ def _devices_and_mask(selection: Selection | None) -> tuple[list[Path], dict[str
         # Inside, only these exist and are numbered from 0, in the host's order.
         in_order = sorted(gpu.ordinal for gpu in selection.gpus)
         mask = ",".join(str(in_order.index(gpu.ordinal)) for gpu in selection.gpus)
-        return [KFD, *nodes], {"HIP_VISIBLE_DEVICES": mask}
+        return [KFD, *nodes], {HIP: mask}
     everything = [path for path in (KFD, Path("/dev/dri")) if path.exists()]
-    masks = {
-        "HIP_VISIBLE_DEVICES": selection.visible_devices,
-        "ROCR_VISIBLE_DEVICES": selection.rocr_mask,
-    }
+    masks = {HIP: selection.visible_devices, ROCR: selection.rocr_mask}
     return everything, {name: value for name, value in masks.items() if value is not None}

@@ -3,13 +3,13 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
-@dataclass
-class Interrupt:
+class Interrupt(Struct):
     signal_name: str | None = None
     is_caught: bool = False
     """Whether signal handlers already feed it."""
@@ -25,9 +25,8 @@ class Interrupt:
             return
         numbers = [getattr(signal, name) for name in STOP_SIGNALS if hasattr(signal, name)]
         # Under nohup, a hang-up is meant to be ignored.
-        numbers = [
-            n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN
-        ]
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+            numbers.remove(signal.SIGHUP)
         previous = {number: signal.signal(number, self._note) for number in numbers}
         self.is_caught = True
         try:

@@ -9,9 +9,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from playback_wrapper.errors import HostError
 
@@ -20,16 +21,14 @@ _MAX_TOOL_OUTPUT = 4 << 20
 _GUARD_SECONDS = 90
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     command: Sequence[str]
     env: Mapping[str, str]
     cleanup: Sequence[Sequence[str]] = ()
     """Commands that stop what a signal to the program would not, such as a container."""
 
 
-@dataclass(frozen=True)
-class ToolResult:
+class ToolResult(Struct, frozen=True):
     status: int | None
     """None if it was stopped for taking too long or saying too much."""
     output: str
@@ -56,20 +55,13 @@ class RunningJob:
         os.close(report_end)
         assert self._guard.stdin and self._guard.stdout
         self._lifeline, self._output = self._guard.stdin, self._guard.stdout
-        described = {
-            "command": list(job.command),
-            "env": dict(job.env),
-            "cleanup": list(job.cleanup),
-        }
-        self._lifeline.write(json.dumps(described).encode() + b"\n")
+        self._lifeline.write(json.dumps(asdict(job), default=dict).encode() + b"\n")
         self._has_reported = self._is_drained = False
 
     def __enter__(self) -> "RunningJob":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_error: object) -> None:
         self.stop()
         deadline = time.monotonic() + _GUARD_SECONDS
         with contextlib.suppress(HostError):

@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from playback_wrapper.errors import HostError
 from playback_wrapper.gpus.choice import Selection
 from playback_wrapper.jobs import Job
-from playback_wrapper.rocm import rocm_root
 
 PROGRAM = "hrr-playback"
 
 
-@dataclass(frozen=True)
-class NativeSite:
+class NativeSite(Struct, frozen=True):
     """Runs one binary directly."""
 
     path: Path
@@ -94,9 +93,7 @@ def _in_package(path: Path) -> Path:
 def _checked(named: Path) -> Path:
     path = _in_package(named)
     if not os.path.isfile(path):
-        raise HostError(
-            f"There is no playback binary at {path}. Check the path given to --playback."
-        )
+        raise HostError(f"There is no playback binary at {path}. Check --playback.")
     if not _is_program(path):
         raise HostError(f"{path} is not executable. Run `chmod +x` on it, or pass another binary.")
     return path
@@ -104,3 +101,7 @@ def _checked(named: Path) -> Path:
 
 def _is_program(path: Path) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def rocm_root(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("ROCM_PATH") or "/opt/rocm")

@@ -3,54 +3,37 @@
 import re
 import struct
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
 
+from msgspec import Struct
+
+from playback_wrapper.container import ContainerSite
 from playback_wrapper.errors import HostError
 from playback_wrapper.gpus.choice import Selection
 from playback_wrapper.jobs import Job, ToolResult, run_tool
+from playback_wrapper.native import NativeSite
 from playback_wrapper.supervisor import Clocks
 
 _HEARTBEAT_SECONDS = "30"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,16}m")
 _A_YEAR = 365 * 24 * 3600
-_FORWARDED_PREFIXES = ("HIP_HRR_REPLAY_", "HIP_HRR_D2H_", "HIP_HRR_PTR_", "HSA_", "AMD_")
+_FORWARDED = ("HIP_HRR_REPLAY_", "HIP_HRR_D2H_", "HIP_HRR_PTR_", "HSA_", "AMD_")
 _EVENT_FILE_OF_NO_VERSION = struct.pack("<IHH", 0x52524845, 0xFFFF, 0)
 
 
-class Site(Protocol):
-    """Where playback runs: on the host or in a container."""
-
-    @property
-    def description(self) -> str: ...
-
-    @property
-    def environ(self) -> Mapping[str, str]: ...
-
-    @property
-    def probe_seconds(self) -> float: ...
-
-    def job(
-        self,
-        flags: Sequence[str],
-        archive: Path | None = None,
-        variables: Mapping[str, str] | None = None,
-        selection: Selection | None = None,
-    ) -> Job: ...
+Site = NativeSite | ContainerSite
+"""Where playback runs. Each has a description, a time limit for probes, and makes a job."""
 
 
-@dataclass(frozen=True)
-class ReplaySettings:
+class ReplaySettings(Struct, frozen=True):
     """What can differ from one replay of an archive to the next."""
 
     clocks: Clocks
     synchronize: bool
 
 
-@dataclass(frozen=True)
-class Playback:
+class Playback(Struct, frozen=True):
     site: Site
     flags: frozenset[str]
     format_version: int | None
@@ -77,11 +60,8 @@ class Playback:
             # With core files off, the runtime would otherwise keep the fault's reason to itself.
             "HIP_SKIP_ABORT_ON_GPU_ERROR": "0",
         }
-        variables |= {
-            name: value
-            for name, value in self.site.environ.items()
-            if name in variables or name.startswith(_FORWARDED_PREFIXES)
-        }
+        inherited = self.site.environ.items()
+        variables |= {n: v for n, v in inherited if n in variables or n.startswith(_FORWARDED)}
         return self.site.job(flags, archive, variables, selection)
 
     def info(self, archive: Path) -> ToolResult:
@@ -113,9 +93,8 @@ def choose_playback(sites: Iterable[Site], format_version: int | None) -> Playba
         probed.append(playback)
     if errors and not probed:
         raise errors[0]
-    return min(
-        probed, key=lambda p: (p.format_version is not None, p.failure is not None), default=None
-    )
+    probed.sort(key=lambda each: (each.format_version is not None, each.failure is not None))
+    return probed[0] if probed else None
 
 
 def _format_version(site: Site, flags: frozenset[str]) -> int | None:

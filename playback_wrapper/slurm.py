@@ -40,7 +40,7 @@ def run_array(
         raise HostError("sbatch is not on PATH. Run this on a Slurm login node, or drop --slurm.")
     # The submitter's masks would reach the job, and stack with those that Slurm sets.
     env = {name: value for name, value in environ.items() if name not in (*MASKS, "GPU")}
-    job_id = _submit(command, tasks, folder, options, env)
+    job_id = _submit(_write_job(command, tasks, folder, options), env)
     states: dict[int, str] = {}
     has_ended = False
     try:
@@ -51,26 +51,24 @@ def run_array(
     return states
 
 
-def _submit(
-    command: Sequence[str],
-    tasks: int,
-    folder: Path,
-    options: Mapping[str, str | None],
-    env: Mapping[str, str],
-) -> str:
+def _write_job(
+    command: Sequence[str], tasks: int, folder: Path, options: Mapping[str, str | None]
+) -> list[str]:
+    """Write the tasks' script, and return the sbatch command for it."""
     script = folder / "task.sh"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$SLURM_ARRAY_TASK_ID"\n')
     output = str(folder).replace("%", "%%") + "/task-%a.out"
     sbatch = ["sbatch", "--parsable", "--job-name=hrr-triage", f"--array=0-{tasks - 1}"]
     sbatch += ["--gres=gpu:1", "--no-requeue", f"--output={output}"]
-    sbatch += [f"--{name}={value}" for name, value in options.items() if value]
-    result = run_tool(Job([*sbatch, str(script)], env), _COMMAND_SECONDS)
+    return [*sbatch, *(f"--{n}={value}" for n, value in options.items() if value), str(script)]
+
+
+def _submit(sbatch: list[str], env: Mapping[str, str]) -> str:
+    result = run_tool(Job(sbatch, env), _COMMAND_SECONDS)
     found = re.search(r"^(\d+)(?:;.*)?$", result.output, re.MULTILINE)
     if result.status != 0 or found is None:
-        raise HostError(
-            f"Slurm refused the job: {' '.join(result.output.split())[:400] or 'no answer'}. "
-            "Check --partition, --account and --time."
-        )
+        said = " ".join(result.output.split())[:400] or "no answer"
+        raise HostError(f"Slurm refused the job: {said}. Check --partition, --account and --time.")
     return found[1]
 
 
@@ -82,20 +80,13 @@ def _wait(
     on_poll: Callable[[int], object],
 ) -> bool:
     """Asks squeue, since sacct needs accounting, which many clusters lack."""
-    squeue = [
-        "squeue",
-        "--noheader",
-        "--array",
-        "--states=all",
-        f"--jobs={job_id}",
-        "--format=%K %T",
-    ]
+    squeue = ["squeue", "--noheader", "--array", "--states=all", "--format=%K %T"]
+    squeue.append(f"--jobs={job_id}")
     pause, failed_polls = 0.5, 0
     while not interrupt:
         result = run_tool(Job(squeue, env), _COMMAND_SECONDS)
-        listed = {
-            int(i): state for i, state in re.findall(r"^(\d+) (\w+)", result.output, re.MULTILINE)
-        }
+        rows = re.findall(r"^(\d+) (\w+)", result.output, re.MULTILINE)
+        listed = {int(index): state for index, state in rows}
         states |= listed
         on_poll(sum(bool(_ENDED.fullmatch(state)) for state in states.values()))
         answered = result.status == 0 or "Invalid job id" in result.output
@@ -103,9 +94,8 @@ def _wait(
             return True
         failed_polls = 0 if answered else failed_polls + 1
         if failed_polls > _MAX_FAILED_POLLS:
-            raise HostError(
-                f"squeue keeps failing: {result.output[:400]}. Rerun when Slurm is back."
-            )
+            said = result.output[:400]
+            raise HostError(f"squeue keeps failing: {said}. Rerun when Slurm is back.")
         until = time.monotonic() + pause
         while time.monotonic() < until and not interrupt:
             time.sleep(0.1)

@@ -4,7 +4,8 @@ import re
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from playback_wrapper.interrupts import Interrupt
 from playback_wrapper.jobs import Job, RunningJob
@@ -23,16 +24,14 @@ _STEP = re.compile(
 _LOADING_CALLS = (b"__hipRegisterFatBinary", b"hipModuleLoad", b"hipLibraryLoad")
 
 
-@dataclass(frozen=True)
-class Clocks:
+class Clocks(Struct, frozen=True):
     """In seconds; 0 lifts a limit."""
 
     timeout: float = 1800
     stall_timeout: float = 120
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     seconds: float
     status: int | None
     """As a shell gives it. None if we stopped the replay."""

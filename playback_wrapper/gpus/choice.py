@@ -3,20 +3,20 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from playback_wrapper.gpus.gpu import Gpu
 
 
-@dataclass(frozen=True)
-class Selection:
-    gpus: list[Gpu] = field(default_factory=list)
+class Selection(Struct, frozen=True):
+    gpus: list[Gpu] = []
     visible_devices: str | None = None
     """For HIP_VISIBLE_DEVICES. None leaves the inherited masks to decide."""
     rocr_mask: str | None = None
     """The inherited mask that `visible_devices` counts within."""
-    shared: list[Gpu] = field(default_factory=list)
+    shared: list[Gpu] = []
     """Those of the GPUs that another run holds."""
 
 

@@ -1,15 +1,15 @@
 """One GPU, as far as the host describes it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _APU_ARCHITECTURES = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115[0-3])")
 _LARGEST_CARVE_OUT = 1 << 30
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     ordinal: int = 0
     """Its position after ROCR_VISIBLE_DEVICES, which is what HIP_VISIBLE_DEVICES counts."""
     smi_index: int | None = None

@@ -3,8 +3,10 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from playback_wrapper.errors import HostError
 from playback_wrapper.gpus import masks
@@ -12,7 +14,7 @@ from playback_wrapper.gpus.gpu import Gpu
 from playback_wrapper.gpus.smi_output import parse_amd_smi, parse_rocm_smi
 from playback_wrapper.gpus.topology import read_topology
 from playback_wrapper.jobs import Job, run_tool
-from playback_wrapper.rocm import rocm_root
+from playback_wrapper.native import rocm_root
 
 SMI_SECONDS = 10.0
 
@@ -20,8 +22,7 @@ _ROCM_SMI_ALL = ("--showmeminfo", "vram", "gtt", "--showbus", "--showuniqueid", 
 _MEMORY_FIELDS = ("vram_total", "vram_used", "gtt_total", "gtt_used")
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(Struct, frozen=True):
     installed: list[Gpu]
     """Before any mask."""
     numbered: list[Gpu]
@@ -54,9 +55,8 @@ def join(
         installed = sorted(readings, key=lambda reading: reading.node or 0)
     numbered = masks.after_rocr_mask(installed, environ)
     mask = None if masks.is_repeated_by_scheduler(environ) else masks.hip_mask(environ)
-    return Inventory(
-        installed, numbered, masks.after_hip_mask(numbered, mask), is_guessed, failures
-    )
+    allowed = masks.after_hip_mask(numbered, mask)
+    return Inventory(installed, numbered, allowed, is_guessed, failures)
 
 
 def _with_reading(gpu: Gpu, readings: list[Gpu]) -> Gpu:
@@ -65,9 +65,7 @@ def _with_reading(gpu: Gpu, readings: list[Gpu]) -> Gpu:
         same = [r for r in readings if getattr(r, key) == getattr(gpu, key) is not None]
         if len(same) == 1:
             known = {name: getattr(same[0], name) for name in ("smi_index", *_MEMORY_FIELDS)}
-            return replace(
-                gpu, **{name: value for name, value in known.items() if value is not None}
-            )
+            return replace(gpu, **{n: value for n, value in known.items() if value is not None})
     return gpu
 
 

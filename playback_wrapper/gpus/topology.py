@@ -14,10 +14,8 @@ def read_topology(root: Path = Path("/")) -> list[Gpu]:
         folders = list((root / "sys/class/kfd/kfd/topology/nodes").iterdir())
     except OSError:
         return []
-    numbered = sorted(
-        (path for path in folders if path.name.isdecimal()), key=lambda p: int(p.name)
-    )
-    gpus = [gpu for path in numbered if (gpu := _read_node(root, path))]
+    numbered = sorted((int(path.name), path) for path in folders if path.name.isdecimal())
+    gpus = [gpu for _, path in numbered if (gpu := _read_node(root, path))]
     # The runtime skips what a container or a cgroup withholds. If that is all of them, listing
     # them still says more than an empty host would.
     return [gpu for gpu in gpus if not _is_withheld(gpu)] or gpus
@@ -31,17 +29,14 @@ def _read_node(root: Path, folder: Path) -> Gpu | None:
     except OSError:
         return None
     known = {words[0]: int(words[1]) for words in lines if len(words) == 2 and words[1].isdecimal()}
-    minor, place, version = (
-        known.get(k) for k in ("drm_render_minor", "location_id", "gfx_target_version")
-    )
+    minor, place = known.get("drm_render_minor"), known.get("location_id")
+    major, rest = divmod(known.get("gfx_target_version", 0), 10000)
     device = root / f"sys/class/drm/renderD{minor}/device"
     return Gpu(
         node=int(folder.name),
         pci=None if place is None else _pci_address(known.get("domain", 0), place),
         unique_id=known.get("unique_id") or None,
-        architecture=f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-        if version
-        else None,
+        architecture=f"gfx{major}{rest // 100:x}{rest % 100:x}" if major else None,
         render_node=root / f"dev/dri/renderD{minor}" if minor else None,
         vram_total=_read_number(device / "mem_info_vram_total"),
         vram_used=_read_number(device / "mem_info_vram_used"),

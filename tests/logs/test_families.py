@@ -12,6 +12,9 @@ from tests.support.logs import (
     notes_of,
     queue_abort,
 )
+from triage.logs.patterns import PATTERNS
+from triage.logs.patterns.pattern import Found
+from triage.logs.regex import linear
 from triage.wording.notes import Note
 
 DRIVER = "[ 12.5] amdgpu 0000:03:00.0: amdgpu: "
@@ -290,3 +293,14 @@ def test_a_root_info_table_lists_the_processes():
 
     rows = [(row["process"], row["complete"], row["events"]) for row in finding["processes"]]
     assert rows == [("pid-7", True, 412), ("pid-9", False, 0)]
+
+
+@pytest.mark.parametrize(
+    "pattern", [p for p in PATTERNS if callable(p.says)], ids=lambda p: p.all_keywords[0]
+)
+def test_each_group_of_a_pattern_has_a_place_in_its_observation(pattern):
+    groups = dict.fromkeys(linear(pattern.expression).groupindex, "1")
+
+    said = pattern.says(Found(groups, iter([])))
+
+    assert said is None or "{" not in str(said.note)

@@ -41,6 +41,6 @@ def test_every_statement_gives_exactly_its_sentences_fields():
 
     assert len(given) > 100
     for template, fields in given:
-        assert fields == {name for _, name, _, _ in Formatter().parse(template.value) if name}, (
+        assert fields == {name for _, name, _, _ in Formatter().parse(template.text) if name}, (
             template
         )

@@ -155,7 +155,7 @@ def ids_of(sentences):
 
 @cache
 def _shape(template):
-    parts = Formatter().parse(template.value)
+    parts = Formatter().parse(template.text)
     pieces = (re.escape(text) + (f"(?P<{name}>.*)" if name else "") for text, name, _, _ in parts)
     return re.compile("".join(pieces), re.DOTALL)
 

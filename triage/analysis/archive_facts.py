@@ -49,10 +49,8 @@ def archive_facts(
     told = Run((obstacle, *lines) if obstacle else tuple(lines))
     latest = told.having(seen.ArchiveTotals)[::-1]
     mismatch, table = told.last(seen.VersionMismatch), told.last(seen.ProcessTable)
-    events, launches = (
-        first_known(t.events for t in latest),
-        first_known(t.launches for t in latest),
-    )
+    events = first_known(totals.events for totals in latest)
+    launches = first_known(totals.launches for totals in latest)
     ended_cleanly = first_known(totals.is_complete for totals in latest)
     version = mismatch.file_version if mismatch else None
     summary = state.summary if state else None
@@ -66,19 +64,11 @@ def archive_facts(
         is_its_replay = run.is_replay and not run.replayed_other_than(summary.name)
         kernels = _recorded_kernels(state, frozenset() if is_its_replay else kernels_elsewhere)
     else:
-        kernels = _told_kernels(
-            Run(tuple(x for r in (run, *inputs.info.runs) for x in r.observations))
-        )
-    return ArchiveFacts(
-        kernels,
-        events,
-        launches,
-        ended_cleanly,
-        version,
-        (mismatch.reader_version if mismatch else None) or inputs.reader_version,
-        _fidelity(summary, run),
-        table.processes if table else (),
-    )
+        lines = [line for each in (run, *inputs.info.runs) for line in each.observations]
+        kernels = _told_kernels(Run(tuple(lines)))
+    reader = (mismatch.reader_version if mismatch else None) or inputs.reader_version
+    fidelity, listed = _fidelity(summary, run), table.processes if table else ()
+    return ArchiveFacts(kernels, events, launches, ended_cleanly, version, reader, fidelity, listed)
 
 
 def _ended_cleanly(summary: ProcessSummary) -> bool:

@@ -1,7 +1,5 @@
 """From the inputs of one attempt, and the states of its process, to a diagnosis."""
 
-from collections.abc import Sequence
-
 from triage.analysis.archive_facts import archive_facts
 from triage.analysis.attribution.grounds import attribute
 from triage.analysis.attribution.suspects import rank_suspects, rank_takers
@@ -12,9 +10,8 @@ from triage.analysis.signature import signature_of
 from triage.analysis.state.flight import MAX_PENDING
 from triage.analysis.state.location import Location, locate_live, locate_recorded
 from triage.analysis.state.process_state import ProcessState
-from triage.analysis.state.unfinished import list_unfinished
 from triage.analysis.verdict.incidents import Incident
-from triage.analysis.verdict.position import fits_the_log, waits_after_launches
+from triage.analysis.verdict.position import fits_the_log, list_unfinished, waits_after_launches
 from triage.analysis.verdict.precedence import Inputs, Verdict
 from triage.model.addresses import PAGE_SIZE, LiveAddress, RecordedAddress
 from triage.model.memory import DifferingReadBack, Relation
@@ -53,10 +50,10 @@ def diagnose(
     claim, doubts = attribute(verdict, archive.kernels, at_failure, running)
     kernel = claim.kernel if claim else None
     waited_seq = first_known(result.seq for result in (claim, *doubts) if result)
-    location = _locate(incident, placed_in, at_failure, running or ())
+    location = _locate(incident, placed_in, at_failure, running or [])
     original_location = None
     if placed_in and not is_original and not inputs.original.run.is_replay:
-        original_location = _locate(inputs.original.incident, placed_in, None, ())
+        original_location = _locate(inputs.original.incident, placed_in, None, [])
     reproduction = compare_with_original(inputs, kernel, (location, original_location))
 
     state, when, work = None, When.AT_END, []
@@ -99,7 +96,7 @@ def _locate(
     incident: Incident | None,
     at_end: ProcessState | None,
     at_failure: ProcessState | None,
-    running: Sequence[Operation],
+    running: list[Operation],
 ) -> Location | None:
     """Place a memory fault's address, in the way that its run's address space allows."""
     if not incident or incident.address is None or incident.fault_class.outcome is not Outcome.MAF:

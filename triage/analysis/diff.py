@@ -1,15 +1,16 @@
 """Where two captures part."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
-from triage.hip.calls import DEVICE_TO_HOST
+from msgspec import Struct
+
+from triage.hip.calls import DEVICE_TO_HOST, is_query
 from triage.hip.kernel_names import short_name
-from triage.hip.queries import is_query
 from triage.model.archive import Event
-from triage.model.results import Difference, DifferenceKind
+from triage.model.results import Difference
+from triage.model.results import DifferenceKind as Kind
 from triage.wording import clipped
 
 _USER_ADDRESSES = range(1 << 44, 1 << 47)
@@ -21,12 +22,11 @@ SameData = Callable[[str, str], bool | None]
 """Whether two blobs with different names hold the same bytes; None if that cannot be told."""
 
 
-@dataclass(slots=True)
-class Comparison:
+class Comparison(Struct):
     difference: Difference | None = None
     calls: int = 0
     first_other_upload: tuple[int, int] | None = None
-    uncompared: list[int] = field(default_factory=list)
+    uncompared: list[int] = []
 
 
 def counts_in_a_diff(api: str) -> bool:
@@ -37,9 +37,7 @@ def counts_in_a_diff(api: str) -> bool:
 def compare(first: Iterable[Event], second: Iterable[Event], same_data: SameData) -> Comparison:
     result = Comparison()
     for a, b in zip_longest(first, second):
-        result.difference = (
-            _ending(a, b) if a is None or b is None else _differ(a, b, same_data, result)
-        )
+        result.difference = _differ(a, b, same_data, result) if a and b else _ending(a, b)
         if result.difference:
             break
         result.calls += 1
@@ -50,22 +48,18 @@ def _ending(a: Event | None, b: Event | None) -> Difference:
     longer, extra = ("A", a) if a else ("B", b)
     assert extra
     description = f"{longer} goes on with {_call(extra)} after the other capture ends."
-    return Difference(
-        DifferenceKind.LENGTH, a.seq if a else None, b.seq if b else None, description
-    )
+    return Difference(Kind.LENGTH, a.seq if a else None, b.seq if b else None, description)
 
 
 def _differ(a: Event, b: Event, same_data: SameData, result: Comparison) -> Difference | None:
     if a.api != b.api or a.fields.get("kernel_name") != b.fields.get("kernel_name"):
-        return Difference(
-            DifferenceKind.CALL, a.seq, b.seq, f"A calls {_call(a)}, and B {_call(b)}."
-        )
+        return Difference(Kind.CALL, a.seq, b.seq, f"A calls {_call(a)}, and B {_call(b)}.")
     of_a, of_b = _essentials(a), _essentials(b)
     # A field that only one format version records is no difference.
     for name in (name for name in of_a if name in of_b and of_a[name] != of_b[name]):
         values = (clipped(str(of[name]), 60) for of in (of_a, of_b))
         description = "{} differs in {}: {} in A, and {} in B.".format(_call(a), name, *values)
-        return Difference(DifferenceKind.CALL, a.seq, b.seq, description)
+        return Difference(Kind.CALL, a.seq, b.seq, description)
     for name in ("blob_hash", "d2h_hash"):
         blob_a, blob_b = a.fields.get(name), b.fields.get(name)
         if not (isinstance(blob_a, str) and isinstance(blob_b, str)) or blob_a == blob_b:
@@ -73,9 +67,7 @@ def _differ(a: Event, b: Event, same_data: SameData, result: Comparison) -> Diff
         if name == "d2h_hash" or a.fields.get("kind") == DEVICE_TO_HOST or "DtoH" in a.api:
             is_same = same_data(blob_a, blob_b)
             if is_same is False:
-                return Difference(
-                    DifferenceKind.DATA, a.seq, b.seq, f"{a.api} read back other data."
-                )
+                return Difference(Kind.DATA, a.seq, b.seq, f"{a.api} read back other data.")
             if is_same is None and not result.uncompared:
                 result.uncompared = [a.seq, b.seq]
         elif result.first_other_upload is None and same_data(blob_a, blob_b) is False:
@@ -107,10 +99,8 @@ def _argument(argument: dict[str, Any]) -> str:
     if len(data) > _LARGEST_COMPARED_STRUCT:
         return f"{len(data)} bytes"
     offsets = [pointer["offset"] for pointer in argument.get("pointers", ())]
-    words = range(0, len(data) - 7, 8)
-    offsets += [
-        at for at in words if int.from_bytes(data[at : at + 8], "little") in _USER_ADDRESSES
-    ]
+    words = {at: int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data) - 7, 8)}
+    offsets += [at for at, word in words.items() if word in _USER_ADDRESSES]
     for offset in offsets:
         data[offset : offset + 8] = bytes(8)
     return hex(int.from_bytes(data, "little")) if len(data) <= 8 else data.hex()

@@ -17,17 +17,13 @@ from triage.wording.reasons import WhySuspected
 
 
 def merge(
-    by_process: Sequence[Sequence[Diagnosis]],
-    processes: Sequence[Candidate],
-    repeated: bool = False,
+    by_process: list[list[Diagnosis]], processes: list[Candidate], repeated: bool = False
 ) -> Diagnosis:
     """Merge each triaged process's attempts, and then the processes.
 
     `processes` are all of the capture's. `repeated` says that repeats were asked for.
     """
-    each = [
-        _vote(tries) if repeated and tries[0].inputs.trial else tries[0] for tries in by_process
-    ]
+    each = [_vote(a) if repeated and a[0].inputs.trial else a[0] for a in by_process]
     lead = _lead(each)
     others = [diagnosis for diagnosis in each if diagnosis is not lead]
     failures = dict.fromkeys(f for d in (lead, *others) for f in (*d.failures, *d.other_failures))

@@ -39,10 +39,8 @@ class Candidate(Struct, frozen=True):
 def clue_from(inputs: Inputs) -> Clue:
     original, incident = inputs.original.incident, inputs.original.incident or inputs.log.incident
     address = original.address if original and not original.run.is_replay else None
-    return Clue(
-        None if address is None else RecordedAddress(address),
-        reported_kernel(incident) if incident else None,
-    )
+    recorded = None if address is None else RecordedAddress(address)
+    return Clue(recorded, reported_kernel(incident) if incident else None)
 
 
 def weigh(state: ProcessState, clue: Clue) -> Candidate:

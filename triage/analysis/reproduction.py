@@ -10,11 +10,8 @@ from triage.analysis.verdict.incidents import Incident
 from triage.analysis.verdict.precedence import Inputs
 from triage.hip.kernel_names import same_kernel
 from triage.model.finding import Failure
-from triage.model.verdicts import FaultClass, Outcome
+from triage.model.verdicts import TRAPS, Outcome
 from triage.wording import clipped
-
-# Without the assertion's text, which many builds do not print, an assert is a bare abort.
-_TRAPS = {FaultClass.DEVICE_ASSERT, FaultClass.REPLAY_ABORTED}
 
 
 class Reproduction(Struct, frozen=True):
@@ -51,7 +48,7 @@ def compare_with_original(
     original, ours = _as_failure(incident, None), verdict.fault_class
     classes = {ours, original.fault_class}
     both_faulted = ours.outcome is original.outcome is Outcome.MAF
-    if not (len(classes) == 1 or classes == _TRAPS or both_faulted):
+    if not (len(classes) == 1 or classes == TRAPS or both_faulted):
         ran = ours.outcome is Outcome.PASS or ours.is_workload_failure
         return Reproduction(original, False if ran else None)
     if kernel and original.kernel_name:

@@ -54,10 +54,8 @@ def _details(incident: Incident) -> list[str | int | None]:
         case seen.Symptom(cause=Cause.HOST_OUT_OF_MEMORY):
             return ["host"]
         case seen.Trap():
-            sites = [
-                PurePosixPath(trap.site).name for trap in incident.reports(seen.Trap) if trap.site
-            ]
-            return [*sites[:1]]
+            sites = [trap.site for trap in incident.reports(seen.Trap) if trap.site]
+            return [PurePosixPath(site).name for site in sites[:1]]
         case seen.QueueError(fault_class=FaultClass.REPLAY_ABORTED, status=status):
             return [status.removeprefix("HSA_STATUS_ERROR")]
         case seen.Signal(number=number):

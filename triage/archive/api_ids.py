@@ -62,9 +62,7 @@ def choose_ids(version: int, samples: Samples) -> ApiIds:
 
 def _candidates(version: int, samples: Samples) -> dict[str, Table]:
     found: dict[str, Table] = {name: tables.id_table(name) for name in tables.table_names(version)}
-    if any(
-        min(_fits(table, version, samples).values(), default=0) >= 0 for table in found.values()
-    ):
+    if any(-1 not in _fits(table, version, samples).values() for table in found.values()):
         return found
     if version < FIRST_STABLE_VERSION:
         early = (*tables.table_names(3), *tables.table_names(4))
@@ -85,10 +83,8 @@ def _candidates(version: int, samples: Samples) -> dict[str, Table]:
 def _fits(table: Table, version: int, samples: Samples) -> dict[tuple[int, int], int]:
     """For each id and length: 1 if it fits the table, -1 if it contradicts it, else 0."""
     return {
-        (api_id, length): -1
-        if api_id >= len(table)
-        else _fit(table[api_id], length, version, record)
-        for (api_id, length), record in samples.items()
+        (api_id, length): _fit(table[api_id], length, version, data) if api_id < len(table) else -1
+        for (api_id, length), data in samples.items()
     }
 
 

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from struct import Struct
 
-MAX_INFLATED_SIZE = 256 << 20
+MAX_INFLATED = 256 << 20
 
 _ELF_MAGIC = b"\x7fELF"
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -63,10 +63,8 @@ def _inflate(data: bytes) -> bytes:
         raise BadImage(f"its compression (version {version}, method {method}) is unknown")
     sizes = _COMPRESSED_SIZES[version]
     (size,) = sizes.unpack_from(data, _COMPRESSED_HEAD.size)
-    if not 0 < size <= MAX_INFLATED_SIZE:
-        raise BadImage(
-            f"it claims to inflate to {size:,} bytes; the limit is {MAX_INFLATED_SIZE:,}"
-        )
+    if not 0 < size <= MAX_INFLATED:
+        raise BadImage(f"it claims to inflate to {size:,} bytes; the limit is {MAX_INFLATED:,}")
     import zstandard
 
     packed = data[_COMPRESSED_HEAD.size + sizes.size :]

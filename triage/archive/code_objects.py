@@ -1,26 +1,29 @@
 """The targets and kernels of the GPU code in an archive."""
 
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from triage.archive.bundles import BadImage, iter_images, target_of
-from triage.archive.files import read_inside
+from triage.archive.files import Store, read_inside
 from triage.errors import reason_of
-from triage.model.archive import KernelArgument, KernelCode
+from triage.model.archive import CodeLookup, KernelArgument, KernelCode
 from triage.wording import clipped
+from triage.wording.problems import BlindSpot
 
 MAX_CODE_FILE_SIZE = 256 << 20
 _METADATA_NOTE = 32
 _MAX_NOTES = 4096
+_MAX_FILES = 64
+_MAX_BYTES = 1 << 30
 
 
-@dataclass(slots=True)
-class CodeFile:
-    targets: list[str] = field(default_factory=list)
-    kernels: list[KernelCode] = field(default_factory=list)
+class CodeFile(Struct):
+    targets: list[str] = []
+    kernels: list[KernelCode] = []
     unreadable: str | None = None
 
 
@@ -74,20 +77,11 @@ def _iter_kernels(
         if not isinstance(name, str) or name not in names:
             continue
         spills = [_number(kernel, f".{kind}_spill_count") for kind in ("vgpr", "sgpr")]
-        stack = kernel.get(".uses_dynamic_stack")
+        stack, arguments = kernel.get(".uses_dynamic_stack"), map(_argument, _maps(kernel, ".args"))
         yield KernelCode(
             kernel_name=name,
             target=target,
-            arguments=[
-                KernelArgument(
-                    _number(argument, ".offset"),
-                    _number(argument, ".size"),
-                    _text(argument, ".value_kind"),
-                    _text(argument, ".name"),
-                )
-                for argument in _maps(kernel, ".args")
-                if not (_text(argument, ".value_kind") or "").startswith("hidden")
-            ],
+            arguments=[each for each in arguments if not (each.kind or "").startswith("hidden")],
             vgprs=_number(kernel, ".vgpr_count"),
             agprs=_number(kernel, ".agpr_count"),
             sgprs=_number(kernel, ".sgpr_count"),
@@ -98,6 +92,11 @@ def _iter_kernels(
             max_workgroup_size=_number(kernel, ".max_flat_workgroup_size"),
             wavefront_size=_number(kernel, ".wavefront_size"),
         )
+
+
+def _argument(entry: dict[str, Any]) -> KernelArgument:
+    offset, size = _number(entry, ".offset"), _number(entry, ".size")
+    return KernelArgument(offset, size, _text(entry, ".value_kind"), _text(entry, ".name"))
 
 
 def _maps(entry: dict[str, Any], key: str) -> list[dict[str, Any]]:
@@ -113,3 +112,32 @@ def _number(entry: dict[str, Any], key: str) -> int | None:
 def _text(entry: dict[str, Any], key: str) -> str | None:
     value = entry.get(key)
     return clipped(value, 100) if isinstance(value, str) else None
+
+
+def code_paths(store: Store, digests: Sequence[str]) -> list[Path]:
+    """List the files that exist, in the order given, up to what can be read in a few seconds."""
+    paths, room = [], _MAX_BYTES
+    for path in filter(None, map(store.code_path, dict.fromkeys(digests))):
+        paths.append(path)
+        room -= path.lstat().st_size
+        if room < 0 or len(paths) == _MAX_FILES:
+            break
+    return paths
+
+
+def look_up_code(
+    store: Store, names: Sequence[str], own: list[str], loaded: list[str]
+) -> CodeLookup:
+    """Find kernels in `own`, the code that their launches name, and then in all other code."""
+    lacking, unread = set(names), None
+    found: list[KernelCode] = []
+    for path in code_paths(store, [*own, *loaded, *store.code_object_digests()]):
+        if not lacking and path.stem not in own:
+            break
+        code = read_code_file(store.folder, path, names if path.stem in own else lacking)
+        found += [kernel for kernel in code.kernels if kernel not in found]
+        lacking -= {kernel.kernel_name for kernel in code.kernels}
+        if code.unreadable:
+            unread = unread or BlindSpot.CODE_UNREADABLE(name=path.name, reason=code.unreadable)
+    found.sort(key=lambda kernel: names.index(kernel.kernel_name))
+    return CodeLookup(tuple(found), unread if lacking else None)

@@ -47,10 +47,7 @@ def find_processes(archive: str | os.PathLike[str]) -> list[Path]:
 
 def is_archive(path: Path) -> bool:
     try:
-        return _holds_process(path) or any(
-            _PROCESS_NAME.fullmatch(child.name) and _holds_process(child)
-            for child in path.iterdir()
-        )
+        return _holds_process(path) or any(map(_is_process, path.iterdir()))
     except OSError:
         return False
 
@@ -72,13 +69,17 @@ def capture_root(process: Path) -> Path:
 def has_siblings(process: Path) -> bool:
     root = capture_root(process)
     others = (path for path in root.glob("pid-*") if path != process) if root != process else ()
-    return any(_PROCESS_NAME.fullmatch(path.name) and _holds_process(path) for path in others)
+    return any(map(_is_process, others))
 
 
 def log_beside(archive: Path) -> str | None:
     """The program's own output, where `capture` keeps it."""
     path = f"{capture_root(find_processes(archive)[0])}.log"
     return path if os.path.isfile(path) else None
+
+
+def _is_process(path: Path) -> bool:
+    return _PROCESS_NAME.fullmatch(path.name) is not None and _holds_process(path)
 
 
 def _holds_process(path: Path) -> bool:

@@ -58,11 +58,10 @@ def _launch_fields(record: bytes) -> dict[str, object] | None:
     if len(arguments) < count:
         fields["arguments_cut_off"] = count - len(arguments)
     elif snapshots:
+        taken = launches.read_snapshots(record, after, len(record), snapshots)
         fields["snapshots"] = [
             {"base": hex(base), "offset": offset, "size": size, "blob": digest_of(*digest)}
-            for base, offset, size, *digest in launches.read_snapshots(
-                record, after, len(record), snapshots
-            )
+            for base, offset, size, *digest in taken
         ]
     return fields
 

@@ -1,27 +1,18 @@
 """The variable-length payload of a kernel launch."""
 
 import struct
-from dataclasses import dataclass
 from struct import Struct
+from typing import NamedTuple
 
 from triage.archive.framing import HEADER_SIZE
 from triage.archive.tables import layouts
 from triage.model.operations import Pointer, digest_of
 
-LAUNCH_APIS = frozenset(
-    {
-        "hipModuleLaunchKernel",
-        "hipExtModuleLaunchKernel",
-        "hipLaunchKernel",
-        "hipLaunchByPtr",
-        "hipLaunchKernel_spt",
-        "hipLaunchCooperativeKernel",
-        "hipLaunchCooperativeKernel_spt",
-        "hipModuleLaunchCooperativeKernel",
-        "hipLaunchKernelExC",
-        "hipDrvLaunchKernelEx",
-    }
-)
+LAUNCH_APIS = {
+    *("hipModuleLaunchKernel", "hipExtModuleLaunchKernel", "hipLaunchKernel", "hipLaunchByPtr"),
+    *("hipLaunchKernel_spt", "hipLaunchCooperativeKernel", "hipLaunchCooperativeKernel_spt"),
+    *("hipModuleLaunchCooperativeKernel", "hipLaunchKernelExC", "hipDrvLaunchKernelEx"),
+}
 """Written in the launch format; some only from version 6."""
 
 LAUNCH_HEAD = Struct("<2xQQQ6xQH")
@@ -38,8 +29,7 @@ _NODE_BODY = Struct("<QQH")
 _MAX_NODE_FIXED_SIZE = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     kind: int
     data: bytes
     pointer_offsets: tuple[int, ...]
@@ -70,16 +60,12 @@ def read_arguments(buffer: bytes, start: int, end: int, count: int) -> tuple[lis
             break
         kind, size = _ARGUMENT_HEAD.unpack_from(buffer, start)
         data = start + _ARGUMENT_HEAD.size
-        offsets, after = (), data + size
+        after = data + size
         found = _read_offsets(buffer, after, end, size) if kind == STRUCT_WITH_POINTERS else None
-        if (
-            after > end
-            or kind > STRUCT_WITH_POINTERS
-            or (kind == STRUCT_WITH_POINTERS and not found)
-        ):
+        if after > end or (kind >= STRUCT_WITH_POINTERS and not found):
             break
-        arguments.append(Argument(kind, buffer[data:after], found[0] if found else offsets))
-        start = found[1] if found else after
+        offsets, start = found or ((), after)
+        arguments.append(Argument(kind, buffer[data:after], offsets))
     return arguments, start
 
 

@@ -44,6 +44,7 @@ def load_manifest(process: Path) -> dict[str, object]:
 def _as_manifest(document: object) -> Manifest:
     runtime = _at(document, dict, "metadata", "runtime")
     devices = (_at(document, list, "metadata", "devices") or [])[:_MAX_DEVICES]
+    refused = _at(document, dict, "unreplayable_apis") or ()
     return Manifest(
         complete=_at(document, bool, "complete"),
         events=_count(document, "event_count"),
@@ -53,9 +54,7 @@ def _as_manifest(document: object) -> Manifest:
         device_count=_count(document, "metadata", "device_count"),
         architectures=tuple(_text(device, "properties", "gcn_arch_name") for device in devices),
         device_name=_text(devices[0], "properties", "name") if devices else None,
-        unreplayable=tuple(
-            clipped(key, 80) for key in _at(document, dict, "unreplayable_apis") or ()
-        ),
+        unreplayable=tuple(clipped(api, 80) for api in refused),
     )
 
 

@@ -10,14 +10,7 @@ from triage.archive.framing import HEADER_SIZE, ID_COUNT, RECORD_HEADER, Record
 from triage.archive.launches import LAUNCH_APIS, LAUNCH_BODY, LAUNCH_HEAD
 from triage.archive.tables import layout_for, layouts
 from triage.hip.calls import Effect, Fields, effect_of
-from triage.model.operations import (
-    PER_THREAD_STREAM,
-    GraphKernel,
-    Head,
-    Launch,
-    Operation,
-    digest_of,
-)
+from triage.model import operations as ops
 
 _SET_DEVICE = Struct("<18xQ6xii")
 _CODE_OBJECT_SIZE = 16
@@ -25,7 +18,7 @@ _LEADING_FIELDS = Struct("<iQQ")
 """Every record starts with its result and its parameters in order. For an API with no known
 layout, that gives `ret`, `first` and `second`."""
 
-_Decode = Callable[[bytes, int, int], Operation | None]
+_Decode = Callable[[bytes, int, int], ops.Operation | None]
 
 
 class OperationDecoder:
@@ -40,7 +33,7 @@ class OperationDecoder:
         for api_id, api in enumerate(ids.names):
             self.by_id[api_id] = self._decoder_for(api) if api else None
 
-    def iter_operations(self, records: Iterable[Record]) -> Iterator[Operation]:
+    def iter_operations(self, records: Iterable[Record]) -> Iterator[ops.Operation]:
         by_id, devices, set_device_id = self.by_id, self._devices, self._set_device_id
         unpack_set_device, set_device_size = _SET_DEVICE.unpack_from, _SET_DEVICE.size
         for api_id, buffer, start, end in records:
@@ -65,7 +58,7 @@ class OperationDecoder:
 
     def _fixed(
         self, api: str, effect: Effect, buffer: bytes, start: int, end: int
-    ) -> Operation | None:
+    ) -> ops.Operation | None:
         if layout := _cached_layout(api, end - start):
             fields = layout.read(buffer, start)
         elif layouts(api):
@@ -84,48 +77,48 @@ class OperationDecoder:
         _, seq, time, thread, _ = RECORD_HEADER.unpack_from(buffer, start)
         stream = fields.get("stream") or fields.get("hStream") or 0
         if not stream and api.endswith("_spt"):
-            stream = PER_THREAD_STREAM
+            stream = ops.PER_THREAD_STREAM
         return effect((seq, time, thread, self._devices.get(thread, 0), api, stream), fields)
 
     def _launch(
         self, api: str, per_thread: bool, was_fixed: bool, buffer: bytes, start: int, end: int
-    ) -> Operation | None:
+    ) -> ops.Operation | None:
         if was_fixed and not launches.has_launch_format(api, end - start, self._version):
-            return self._fixed(api, lambda head, _: Launch(*head, None), buffer, start, end)
+            return self._fixed(api, lambda head, _: ops.Launch(*head, None), buffer, start, end)
         name_start = start + LAUNCH_HEAD.size
         if name_start > end:
             return None
         seq, time, thread, stream, name_length = LAUNCH_HEAD.unpack_from(buffer, start)
         if per_thread and not stream:
-            stream = PER_THREAD_STREAM
+            stream = ops.PER_THREAD_STREAM
         device = self._devices.get(thread, 0)
         body = name_start + name_length
         arguments = body + LAUNCH_BODY.size
         if arguments > end:
-            return Launch(seq, time, thread, device, api, stream, None)
+            return ops.Launch(seq, time, thread, device, api, stream, None)
         name, code_object = _identity(buffer[name_start : body + _CODE_OBJECT_SIZE])
         if not self._with_pointers:
-            return Launch(seq, time, thread, device, api, stream, name, code_object)
+            return ops.Launch(seq, time, thread, device, api, stream, name, code_object)
         _, _, *shape, argument_count, snapshot_count = LAUNCH_BODY.unpack_from(buffer, body)
         pointers, after = launches.read_pointers(buffer, arguments, end, argument_count)
         blobs: tuple[str, ...] = ()
         if snapshot_count:
             snapshots = launches.read_snapshots(buffer, after, end, snapshot_count)
-            blobs = tuple(filter(None, (digest_of(low, high) for *_, low, high in snapshots)))
+            blobs = tuple(filter(None, (ops.digest_of(low, high) for *_, low, high in snapshots)))
         head = (seq, time, thread, device, api, stream)
-        return Launch(*head, name, code_object, tuple(shape), tuple(pointers), blobs)
+        return ops.Launch(*head, name, code_object, tuple(shape), tuple(pointers), blobs)
 
     def _kernel_node(
         self, api: str, edit: Effect, buffer: bytes, start: int, end: int
-    ) -> Operation | None:
+    ) -> ops.Operation | None:
         node = launches.find_kernel_node(buffer[start:end])
 
-        def effect(head: Head, fields: Fields) -> Operation | None:
+        def effect(head: ops.Head, fields: Fields) -> ops.Operation | None:
             if node is None:
                 return edit(head, fields)
             name, code_object, pointers = node
-            launch = Launch(*head, name, code_object, pointers=tuple(pointers))
-            return GraphKernel(*head, fields["second"], launch)
+            launch = ops.Launch(*head, name, code_object, pointers=tuple(pointers))
+            return ops.GraphKernel(*head, fields["second"], launch)
 
         return self._fixed(api, effect, buffer, start, end)
 
@@ -137,4 +130,4 @@ _cached_layout = lru_cache(maxsize=4096)(layout_for)
 def _identity(name_and_hash: bytes) -> tuple[str | None, str | None]:
     name, digest = name_and_hash[:-_CODE_OBJECT_SIZE], name_and_hash[-_CODE_OBJECT_SIZE:]
     halves = (int.from_bytes(digest[:8], "little"), int.from_bytes(digest[8:], "little"))
-    return name.decode(errors="replace") or None, digest_of(*halves)
+    return name.decode(errors="replace") or None, ops.digest_of(*halves)

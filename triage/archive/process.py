@@ -1,14 +1,14 @@
 """One captured process, read natively."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 from triage.archive import tables
 from triage.archive.api_ids import ApiIds, choose_ids
-from triage.archive.code_lookup import look_up_code
+from triage.archive.code_objects import look_up_code
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.events import decode_event
 from triage.archive.files import Store, open_inside
@@ -55,23 +55,21 @@ class ProcessArchive:
         ids = ApiIds((), (), ())
         for most_bytes in (_SAMPLE_BYTES, None):
             walked = WalkCounts()
-            _exhaust(self._walk(walked, _NOTHING, most_bytes))
+            list(self._walk(walked, _NOTHING, most_bytes))
             ids = choose_ids(self.version or OLDEST_VERSION, walked.samples)
             if ids.settles_common_ids and ids.names:
                 break
         return ids
 
-    def known_apis(self) -> set[str]:
+    def known_apis(self) -> set[str | None]:
         """Those that any of the id tables that fit has an id for."""
         listed = set(tables.table_names(self.version or 0)) & set(self.ids.tables)
-        return {api for name in listed for api in tables.id_table(name)} | set(
-            filter(None, self.ids.names)
-        )
+        return {api for name in listed for api in tables.id_table(name)} | {*self.ids.names}
 
     def get_counts(self) -> EventCounts:
         """Count the events. That is free after any full pass, and otherwise makes one."""
         if self._counts is None:
-            _exhaust(self.iter_records(_NOTHING))
+            list(self.iter_records(_NOTHING))
         assert self._counts is not None
         return self._counts
 
@@ -123,19 +121,14 @@ class ProcessArchive:
         try:
             with self._open() as file:
                 header = file.read(FILE_HEADER.size)
-        except PermissionError as error:
-            if os.path.islink(self.folder / EVENTS_FILE):
-                self.unreadable = f"{EVENTS_FILE} was not read: {reason_of(error)}"
-                return
-            raise self._read_error(error) from error
         except OSError as error:
+            if isinstance(error, PermissionError) and not os.path.islink(self.folder / EVENTS_FILE):
+                raise self._read_error(error) from error
             self.unreadable = f"{EVENTS_FILE} was not read: {reason_of(error)}"
             return
         if len(header) < FILE_HEADER.size:
-            self.unreadable = (
-                f"{EVENTS_FILE} has only {len(header)} bytes: the process ended before the "
-                "capture wrote anything"
-            )
+            why = "the process ended before the capture wrote anything"
+            self.unreadable = f"{EVENTS_FILE} has only {len(header)} bytes: {why}"
             return
         magic, version, self.flags = FILE_HEADER.unpack(header)
         if magic != MAGIC:
@@ -204,8 +197,3 @@ class ProcessArchive:
             yield Note.EVENTS_LOST(counted=self.manifest.events, count=events)
         if (walked.trailer_is_repair or not closed) and os.path.lexists(self.folder / "active"):
             yield Note.STILL_ACTIVE()
-
-
-def _exhaust(items: Iterable[object]) -> None:
-    for _ in items:
-        pass

@@ -54,10 +54,8 @@ def iter_changes(data: bytes) -> Iterator[RegionChange]:
         first = start + HEADER_SIZE + _BATCH_HEAD.size
         if record_id == _BATCH_ID and first <= start + length:
             (count,) = _BATCH_HEAD.unpack_from(data, start + HEADER_SIZE)
-            count = min(count, (start + length - first) // _ITEM.size)
-            for op, kind, base, size, time in _ITEM.iter_unpack(
-                data[first : first + count * _ITEM.size]
-            ):
+            last = first + min(count, (start + length - first) // _ITEM.size) * _ITEM.size
+            for op, kind, base, size, time in _ITEM.iter_unpack(data[first:last]):
                 if op <= 1 and kind <= 1 and (op or size):
                     yield RegionChange(time, op == 0, kind == 1, base, size)
         start += length

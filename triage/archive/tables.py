@@ -1,17 +1,15 @@
 """API ids, payload layouts and replay classes, from the generated `tables.json`."""
 
 import json
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 from triage.archive.framing import HEADER_SIZE
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(NamedTuple):
     """The fixed fields that follow a record's header."""
 
     names: tuple[str, ...]
@@ -75,8 +73,5 @@ def _parse_layout(text: str) -> Layout:
 
 
 @cache
-def _tables() -> dict[str, dict[str, Any]]:
-    tables: dict[str, dict[str, Any]] = json.loads(
-        Path(__file__).with_name("tables.json").read_bytes()
-    )
-    return tables
+def _tables() -> Any:
+    return json.loads(Path(__file__).with_name("tables.json").read_bytes())

@@ -4,21 +4,13 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+from triage.archive import framing
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.files import is_inside, open_inside
-from triage.archive.framing import (
-    FILE_HEADER,
-    HEADER_SIZE,
-    MAGIC,
-    RECORD_HEADER,
-    TRAILER_BODY,
-    TRAILER_ID,
-    TRAILER_MAGIC,
-    TRAILER_SIZE,
-)
+from triage.archive.framing import FILE_HEADER, HEADER_SIZE, RECORD_HEADER, TRAILER_ID, TRAILER_SIZE
 from triage.archive.manifest import MANIFEST_FILE, load_manifest
 from triage.archive.process import ProcessArchive
 from triage.archive.regions import region_files
@@ -38,15 +30,14 @@ def write_subset(
     Hard links spare a trial from copying gigabytes; an archive that is kept gets real copies.
     """
     events = _write_events(source, folder, keeps_record)
-    stored = [path for path in _iter_stored(source.folder) if keeps_file(path.stem)]
+    files = (*source.folder.glob("blobs/*/*.blob"), *source.folder.glob("code_objects/*.hsaco"))
+    stored = [path for path in files if keeps_file(path.stem)]
     for path in (*stored, *region_files(source.folder)):
         _copy(source.folder, path, folder, may_link)
     with contextlib.suppress(FileNotFoundError, ValueError):
         if source.manifest:
-            manifest = load_manifest(source.folder) | {
-                "event_count": events,
-                "blob_count": len(stored),
-            }
+            counts = {"event_count": events, "blob_count": len(stored)}
+            manifest = load_manifest(source.folder) | counts
             with open(folder / MANIFEST_FILE, "x", opener=_private) as file:
                 json.dump(manifest, file)
 
@@ -55,7 +46,7 @@ def _write_events(source: ProcessArchive, folder: Path, keeps: Callable[[int], b
     count = time = thread = 0
     unused_configurations = _unused_configurations(source, keeps)
     with open(folder / EVENTS_FILE, "xb", opener=_private) as file:
-        file.write(FILE_HEADER.pack(MAGIC, source.version, source.flags))
+        file.write(FILE_HEADER.pack(framing.MAGIC, source.version, source.flags))
         for api_id, buffer, start, end in source.iter_records():
             _, seq, at, by, length = RECORD_HEADER.unpack_from(buffer, start)
             if keeps(seq) and seq not in unused_configurations:
@@ -66,7 +57,7 @@ def _write_events(source: ProcessArchive, folder: Path, keeps: Callable[[int], b
         # An archive of a crash stays one, so that its last launches are still suspects.
         if source.get_counts().complete:
             file.write(RECORD_HEADER.pack(TRAILER_ID, count, time or 1, thread, TRAILER_SIZE))
-            file.write(TRAILER_BODY.pack(count, TRAILER_MAGIC))
+            file.write(framing.TRAILER_BODY.pack(count, framing.TRAILER_MAGIC))
     return count
 
 
@@ -82,11 +73,6 @@ def _unused_configurations(source: ProcessArchive, keeps: Callable[[int], bool])
         elif "Launch" in api and (configuration := waiting.pop(thread, None)) and not keeps(seq):
             unused.update(configuration)
     return unused
-
-
-def _iter_stored(process: Path) -> Iterator[Path]:
-    yield from process.glob("blobs/*/*.blob")
-    yield from process.glob("code_objects/*.hsaco")
 
 
 def _copy(process: Path, path: Path, folder: Path, may_link: bool) -> None:

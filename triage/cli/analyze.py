@@ -1,33 +1,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter
 
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
-from triage.cli.options import FindingFormat
+from triage.cli.options import FindingFormat, option
+
+_LOG = option("--log", "FILE", "A replay's or a program's log, or dmesg; - is stdin. Repeatable.")
+_LOGS = Argument(metavar="[LOG]...", help="The same as --log.")
+_INFO = option("--info", "FILE", "Saved `hrr-playback --info` text.")
+_ARCHIVE = option("--archive", "DIR", "The archive that was replayed or captured.")
 
 
 def analyze(
-    logs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--log",
-            metavar="FILE",
-            help="A replay's or a program's log, or dmesg; - is stdin. Repeatable.",
-        ),
-    ] = None,
-    more_logs: Annotated[
-        list[str] | None, typer.Argument(metavar="[LOG]...", help="The same as --log.")
-    ] = None,
-    infos: Annotated[
-        list[str] | None,
-        typer.Option("--info", metavar="FILE", help="Saved `hrr-playback --info` text."),
-    ] = None,
-    archive: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The archive that was replayed or captured.")
-    ] = None,
+    logs: Annotated[list[str] | None, _LOG] = None,
+    more_logs: Annotated[list[str] | None, _LOGS] = None,
+    infos: Annotated[list[str] | None, _INFO] = None,
+    archive: Annotated[Path | None, _ARCHIVE] = None,
     original_logs: shared.OriginalLogs = None,
     process: shared.Process = None,
     known: shared.Known = None,
@@ -47,20 +38,16 @@ def analyze(
     from triage.workflows import analyze as workflow
     from triage.workflows.report import read_known
 
-    all_logs = [*(logs or ()), *(more_logs or ())]
-    files = [*all_logs, *(infos or ()), *(original_logs or ())]
+    inputs = ([*(logs or ()), *(more_logs or ())], infos or [], original_logs or [])
+    files = [path for paths in inputs for path in paths]
     if not files and archive is None:
-        raise typer.BadParameter(
-            "Give at least one of --log, --original-log, --info and --archive."
-        )
+        raise BadParameter("Give at least one of --log, --original-log, --info and --archive.")
     if files.count("-") > 1:
-        raise typer.BadParameter("Only one input can be standard input.")
+        raise BadParameter("Only one input can be standard input.")
     delivery.check_output(output, [archive], [*files, *filter(None, [known])])
     rules = read_known(known)
     with showing_progress() as progress:
-        report = workflow.analyze(
-            all_logs, infos or (), original_logs or (), archive, process, rules, progress
-        )
+        report = workflow.analyze(*inputs, archive, process, rules, progress)
     delivery.deliver_finding(delivery.redacted_if(redact, report), report_format, output)
     if exit_code:
         delivery.exit_by_verdict([report.finding.fault_class])

@@ -3,12 +3,18 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Option
 
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
+from triage.cli.options import option
 from triage.workflows.options import ReplayOptions, SlurmOptions
+
+_PATHS = Argument(metavar="PATH...", help="Archives, logs, and folders to search.")
+_SLURM = Option("--slurm", help="Run as a Slurm job array, one GPU for each task.")
+_TIME = option("--time", "LIMIT", "For Slurm: the limit on each task.")
+_FORMAT = Option("--format", help="The report's format.")
 
 
 class BatchFormat(StrEnum):
@@ -20,27 +26,17 @@ class BatchFormat(StrEnum):
 
 @shared.takes_replay_options
 def batch(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Archives, logs, and folders to search.")
-    ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="The batch's folder.")
-    ],
+    paths: Annotated[list[Path], _PATHS],
+    output: Annotated[Path, shared.output("DIR", "The batch's folder.")],
     known: shared.Known = None,
     no_replay: shared.NoReplay = False,
     *,
     options: ReplayOptions,
-    slurm: Annotated[
-        bool, typer.Option("--slurm", help="Run as a Slurm job array, one GPU for each task.")
-    ] = False,
-    partition: Annotated[str | None, typer.Option(metavar="NAME", help="For Slurm.")] = None,
-    account: Annotated[str | None, typer.Option(metavar="NAME", help="For Slurm.")] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="LIMIT", help="For Slurm: the limit on each task.")
-    ] = None,
-    report_format: Annotated[
-        BatchFormat, typer.Option("--format", help="The report's format.")
-    ] = BatchFormat.TEXT,
+    slurm: Annotated[bool, _SLURM] = False,
+    partition: Annotated[str | None, Option(metavar="NAME", help="For Slurm.")] = None,
+    account: Annotated[str | None, Option(metavar="NAME", help="For Slurm.")] = None,
+    time: Annotated[str | None, _TIME] = None,
+    report_format: Annotated[BatchFormat, _FORMAT] = BatchFormat.TEXT,
     redact: shared.Redact = False,
     exit_code: shared.ExitCode = False,
 ) -> None:
@@ -60,9 +56,9 @@ def batch(
     from triage.workflows.output import write_text
 
     if not slurm and (partition or account or time):
-        raise typer.BadParameter("--partition, --account and --time need --slurm.")
+        raise BadParameter("--partition, --account and --time need --slurm.")
     if slurm and options.gpu:
-        raise typer.BadParameter("Slurm chooses each task's GPU. Drop --gpu, and unset GPU.")
+        raise BadParameter("Slurm chooses each task's GPU. Drop --gpu, and unset GPU.")
     options = replace(options, mode=None) if no_replay else options
     cluster = SlurmOptions(partition, account, time) if slurm else None
     with showing_progress() as progress:
@@ -73,14 +69,11 @@ def batch(
         BatchFormat.HTML: html.render_batch(shown),
         BatchFormat.JUNIT: junit.render_batch(shown),
     }
+    chosen, names = rendered.get(report_format), ("batch.json", "index.html", "junit.xml")
     try:
-        delivery.show_and_save(
-            lambda terminal: rendered.get(report_format) or render_batch(shown, terminal), None
-        )
+        delivery.show_and_save(lambda terminal: chosen or render_batch(shown, terminal), None)
     finally:
-        for text, name in zip(
-            rendered.values(), ("batch.json", "index.html", "junit.xml"), strict=True
-        ):
+        for text, name in zip(rendered.values(), names, strict=True):
             write_text(output / name, text)
     if exit_code:
         is_whole = not (report.errors or report.interrupted)

@@ -1,10 +1,9 @@
 import contextlib
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit
 
 from triage.cli import delivery
 from triage.cli import options as shared
@@ -13,11 +12,9 @@ from triage.cli.console import showing_progress, terminal_for
 
 def capture(
     command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")
+        list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")
     ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="A new or empty folder.")
-    ],
+    output: shared.NewFolder,
     report_format: shared.PlainFormat = shared.Format.TEXT,
 ) -> None:
     """Record a program, and keep its output as DIR.log.
@@ -41,4 +38,4 @@ def capture(
         # Standard output is the program's.
         with contextlib.suppress(OSError):
             print(render_capture(report, terminal_for(sys.stderr)), end="", file=sys.stderr)
-    raise typer.Exit(report.exit_status or (0 if report.recorded else 1))
+    raise Exit(report.exit_status or (0 if report.recorded else 1))

@@ -44,9 +44,8 @@ def printing() -> Iterator[TextIO]:
         # Otherwise Python would try the same buffer again at exit, and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            raise TriageError(
-                f"Cannot write to standard output: {reason_of(error)}. Try -o."
-            ) from error
+            message = f"Cannot write to standard output: {reason_of(error)}. Try -o."
+            raise TriageError(message) from error
 
 
 @contextlib.contextmanager
@@ -79,9 +78,8 @@ class _ConsoleProgress(Progress):
             return
         with contextlib.suppress(OSError):
             bar = self._bar = self._bar or _start_bar()
-            bar.update(
-                bar.task_ids[0], description=inert(task), completed=done, total=total, refresh=True
-            )
+            (line,) = bar.task_ids
+            bar.update(line, description=inert(task), completed=done, total=total, refresh=True)
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):

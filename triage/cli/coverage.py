@@ -1,17 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit
 
 from triage.cli import delivery
 from triage.cli import options as shared
 
 
 def coverage(
-    runtime: Annotated[Path, typer.Argument(metavar="RUNTIME", help="libamdhip64.")],
-    interposer: Annotated[
-        Path, typer.Argument(metavar="INTERPOSER", help="A tracing proxy for it.")
-    ],
+    runtime: Annotated[Path, Argument(metavar="RUNTIME", help="libamdhip64.")],
+    interposer: Annotated[Path, Argument(metavar="INTERPOSER", help="A tracing proxy for it.")],
     report_format: shared.PlainFormat = shared.Format.TEXT,
     output: shared.Output = None,
     exit_code: shared.ProblemExitCode = False,
@@ -29,4 +27,4 @@ def coverage(
     report = measure_coverage(runtime, interposer)
     delivery.deliver(report, render_coverage, report_format, output)
     if exit_code and report.has_problem:
-        raise typer.Exit(delivery.WORKLOAD_FAILED)
+        raise Exit(delivery.WORKLOAD_FAILED)

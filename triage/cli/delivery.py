@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import typer
+from typer import Exit
 
 from triage.cli.console import printing, say, terminal_for
 from triage.cli.options import FindingFormat, Format
@@ -50,29 +50,25 @@ def deliver(
         show_and_save(lambda terminal: as_text(shown, terminal), output)
 
 
-def deliver_finding(
-    report: "FindingReport", report_format: FindingFormat, output: Path | None
-) -> None:
+def deliver_finding(report: "FindingReport", form: FindingFormat, output: Path | None) -> None:
     # A page of HTML is no use in a terminal when it also goes to a file.
-    is_page_for_file = report_format is FindingFormat.HTML and output and not is_stdout(output)
+    is_page_for_file = form is FindingFormat.HTML and output and not is_stdout(output)
     for_screen = partial(render_finding, report, FindingFormat.TEXT) if is_page_for_file else None
-    show_and_save(partial(render_finding, report, report_format), output, for_screen)
+    show_and_save(partial(render_finding, report, form), output, for_screen)
 
 
-def render_finding(
-    report: "FindingReport", report_format: FindingFormat, terminal: Terminal
-) -> str:
-    if report_format is FindingFormat.TEXT:
+def render_finding(report: "FindingReport", form: FindingFormat, terminal: Terminal) -> str:
+    if form is FindingFormat.TEXT:
         from triage.reports.text import finding as text
 
         return text.render_finding(report, terminal)
-    if report_format is FindingFormat.HTML:
+    if form is FindingFormat.HTML:
         from triage.reports import html
 
         return html.render_finding(report)
     from triage.reports import json, markdown
 
-    is_json = report_format is FindingFormat.JSON
+    is_json = form is FindingFormat.JSON
     return json.render_json(report.finding) if is_json else markdown.render_finding(report)
 
 
@@ -111,6 +107,6 @@ def redacted_if(redact: bool, report: _T) -> _T:
 def exit_by_verdict(classes: "Sequence[FaultClass]", is_whole: bool = True) -> None:
     """Exit as `git bisect run` reads it: good, bad, or cannot be tested."""
     if any(fault_class.is_workload_failure for fault_class in classes):
-        raise typer.Exit(WORKLOAD_FAILED)
+        raise Exit(WORKLOAD_FAILED)
     if not is_whole or any(fault_class.outcome != "PASS" for fault_class in classes):
-        raise typer.Exit(UNDECIDED)
+        raise Exit(UNDECIDED)

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
 from triage.cli import delivery
 from triage.cli import options as shared
@@ -9,8 +9,8 @@ from triage.cli.console import showing_progress
 
 
 def diff(
-    a: Annotated[Path, typer.Argument(metavar="A", help="A capture, or one pid-N folder.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+    a: Annotated[Path, Argument(metavar="A", help="A capture, or one pid-N folder.")],
+    b: Annotated[Path, Argument(metavar="B", help="Another.")],
     report_format: shared.PlainFormat = shared.Format.TEXT,
     output: shared.Output = None,
 ) -> None:

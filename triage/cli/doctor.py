@@ -2,25 +2,19 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Exit
 
 from triage.cli import delivery
 from triage.cli import options as shared
+from triage.cli.options import option
+
+_PROGRAM = option("--program", "PATH", "Examine this program's libraries, not playback's.")
+_ARCHIVE = option("--archive", "DIR", "Check the host against this capture's format. Repeatable.")
 
 
 def doctor(
-    program: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Examine this program's libraries, not playback's."),
-    ] = None,
-    archives: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--archive",
-            metavar="DIR",
-            help="Check the host against this capture's format. Repeatable.",
-        ),
-    ] = None,
+    program: Annotated[Path | None, _PROGRAM] = None,
+    archives: Annotated[list[Path] | None, _ARCHIVE] = None,
     playbacks: shared.Playbacks = None,
     report_format: shared.PlainFormat = shared.Format.TEXT,
     output: shared.Output = None,
@@ -39,7 +33,7 @@ def doctor(
     from triage.workflows.doctor import examine
 
     delivery.check_output(output, archives or (), filter(None, [program]))
-    report = examine(playbacks or (), program, archives or (), os.environ)
+    report = examine(playbacks or [], program, archives or [], os.environ)
     delivery.deliver(report, render_doctor, report_format, output, redact)
     if exit_code and report.has_problem:
-        raise typer.Exit(delivery.WORKLOAD_FAILED)
+        raise Exit(delivery.WORKLOAD_FAILED)

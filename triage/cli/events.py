@@ -1,44 +1,29 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import printing, say, showing_progress
+from triage.cli.options import option
+
+_API = option("--api", "NAME", "Only this API; * is a wildcard. Repeatable.")
+_KERNEL = option("--kernel", "TEXT", "Only launches whose name, mangled or not, holds this.")
+_IN_HEX = "Only calls that name this stream, in hex."
+_STREAM = option("--stream", "HANDLE", _IN_HEX, parser=shared.parse_hex)
+_TAIL = option("--tail", "N", "Only the last N that match.", min=0, max=10**7)
 
 
 def events(
     archive: shared.Archive,
-    apis: Annotated[
-        list[str] | None,
-        typer.Option("--api", metavar="NAME", help="Only this API; * is a wildcard. Repeatable."),
-    ] = None,
-    kernel: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="Only launches whose name, mangled or not, holds this."),
-    ] = None,
-    stream: Annotated[
-        int | None,
-        typer.Option(
-            parser=shared.parse_hex,
-            metavar="HANDLE",
-            help="Only calls that name this stream, in hex.",
-        ),
-    ] = None,
-    thread: Annotated[
-        int | None, typer.Option(metavar="ID", help="Only this thread's calls.")
-    ] = None,
+    apis: Annotated[list[str] | None, _API] = None,
+    kernel: Annotated[str | None, _KERNEL] = None,
+    stream: Annotated[int | None, _STREAM] = None,
+    thread: Annotated[int | None, option("--thread", "ID", "Only this thread's calls.")] = None,
     seqs: shared.Seqs = None,
-    tail: Annotated[
-        int | None, typer.Option(min=0, max=10**7, metavar="N", help="Only the last N that match.")
-    ] = None,
+    tail: Annotated[int | None, _TAIL] = None,
     process: shared.Process = None,
     report_format: shared.PlainFormat = shared.Format.TEXT,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Write here, and print nothing."),
-    ] = None,
+    output: Annotated[Path | None, shared.output("FILE", "Write here, and print nothing.")] = None,
 ) -> None:
     """List the decoded calls of an archive, one on each line.
 

@@ -1,24 +1,19 @@
 from typing import Annotated
 
-import typer
+from typer import Argument
 
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
 
+_ADDRESS = Argument(parser=shared.parse_hex, metavar="ADDRESS", help="A recorded address, in hex.")
+_AT = shared.option("--at", "SEQ", "Look just after this event, not at the end.", min=0)
+
 
 def explain(
     archive: shared.Archive,
-    address: Annotated[
-        int,
-        typer.Argument(
-            parser=shared.parse_hex, metavar="ADDRESS", help="A recorded address, in hex."
-        ),
-    ],
-    at: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="SEQ", help="Look just after this event, not at the end."),
-    ] = None,
+    address: Annotated[int, _ADDRESS],
+    at: Annotated[int | None, _AT] = None,
     process: shared.Process = None,
     report_format: shared.PlainFormat = shared.Format.TEXT,
     output: shared.Output = None,

@@ -4,26 +4,13 @@ import contextlib
 import io
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from triage.cli import (
-    analyze,
-    batch,
-    capture,
-    coverage,
-    diff,
-    doctor,
-    events,
-    explain,
-    info,
-    minimize,
-    run,
-    schema,
-    skill,
-    timeline,
-)
+from triage.cli import skill
 from triage.cli.console import printing
 from triage.cli.delivery import UNDECIDED, WORKLOAD_FAILED
 from triage.errors import TriageError, reason_of
@@ -33,6 +20,11 @@ from triage.workflows import HostError
 
 _INTERRUPTED = 130
 _JUDGING_COMMANDS = ("run", "analyze", "batch")
+_COMMANDS = (
+    *("run", "analyze", "info", "events", "explain", "doctor", "coverage", "capture"),
+    *("minimize", "diff", "batch", "timeline", "schema"),
+)
+"""In the order of the help. Each is a function in the module of its name."""
 
 app = typer.Typer(
     name="hrr-triage",
@@ -50,15 +42,11 @@ def _print_version(is_given: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+
+
 @app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
+def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Say what failed in a crashed HIP program, in which kernel, on which memory.
 
     \b
@@ -70,19 +58,10 @@ def _root(
     """
 
 
-app.command()(run.run)
-app.command()(analyze.analyze)
-app.command()(info.info)
-app.command()(events.events)
-app.command()(explain.explain)
-app.command()(doctor.doctor)
-app.command()(coverage.coverage)
-app.command(context_settings={"allow_interspersed_args": False})(capture.capture)
-app.command()(minimize.minimize)
-app.command()(diff.diff)
-app.command()(batch.batch)
-app.command()(timeline.timeline)
-app.command()(schema.schema)
+for _name in _COMMANDS:
+    # All that follows the program's name in `capture` is that program's.
+    _settings = {"allow_interspersed_args": False} if _name == "capture" else None
+    app.command(context_settings=_settings)(getattr(import_module(f"triage.cli.{_name}"), _name))
 _skill = typer.Typer(no_args_is_help=True, callback=skill.skill)
 _skill.command()(skill.install)
 app.add_typer(_skill, name="skill")
@@ -98,9 +77,8 @@ def main() -> None:
     status = _status_of(arguments)
     is_judging = "--exit-code" in arguments and arguments[0] in _JUDGING_COMMANDS
     # To `git bisect run`, any other small status would blame a commit.
-    sys.exit(
-        UNDECIDED if is_judging and status not in (0, WORKLOAD_FAILED, _INTERRUPTED) else status
-    )
+    is_verdict = status in (0, WORKLOAD_FAILED, _INTERRUPTED)
+    sys.exit(UNDECIDED if is_judging and not is_verdict else status)
 
 
 def _status_of(arguments: list[str]) -> int | str | None:
@@ -113,13 +91,9 @@ def _status_of(arguments: list[str]) -> int | str | None:
     except (TriageError, HostError) as error:
         _complain(str(error))
     except MemoryError:
-        _complain(
-            "Out of memory. Allow more, or triage one process or a part of the log at a time."
-        )
+        _complain("Out of memory. Allow more, or triage one process or part of the log at a time.")
     except OSError as error:
-        _complain(
-            f"{error.filename or 'System error'}: {reason_of(error)}. Check it, and try again."
-        )
+        _complain(f"{error.filename or 'System error'}: {reason_of(error)}. Check it, and retry.")
     return 1
 
 

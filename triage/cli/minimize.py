@@ -1,8 +1,5 @@
 import os
-from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from triage.cli import delivery
 from triage.cli import options as shared
@@ -13,9 +10,7 @@ from triage.workflows.options import ReplayOptions
 @shared.takes_replay_options
 def minimize(
     archive: shared.Archive,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="A new or empty folder.")
-    ],
+    output: shared.NewFolder,
     budget: Annotated[float, shared.seconds("Stop with the best so far; 0 lifts it.")] = 0,
     process: shared.Process = None,
     *,

@@ -3,12 +3,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, BadParameter
 
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import say, showing_progress
-from triage.cli.options import FindingFormat
+from triage.cli.options import FindingFormat, option
 from triage.errors import TriageError
 from triage.reports.text.page import Terminal
 from triage.workflows.options import ReplayOptions
@@ -17,16 +17,14 @@ if TYPE_CHECKING:
     from triage.model.finding import FindingReport
 
 _SUFFIXES = {FindingFormat.TEXT: "txt", FindingFormat.MARKDOWN: "md"}
+_ARCHIVE = Argument(metavar="ARCHIVE", help="A capture root, or one pid-N folder.")
+_ARCHIVE_OPTION = option("--archive", "DIR", "The same as ARCHIVE.")
 
 
 @shared.takes_replay_options
 def run(
-    archive: Annotated[
-        Path | None, typer.Argument(metavar="ARCHIVE", help="A capture root, or one pid-N folder.")
-    ] = None,
-    archive_option: Annotated[
-        Path | None, typer.Option("--archive", metavar="DIR", help="The same as ARCHIVE.")
-    ] = None,
+    archive: Annotated[Path | None, _ARCHIVE] = None,
+    archive_option: Annotated[Path | None, _ARCHIVE_OPTION] = None,
     original_logs: shared.OriginalLogs = None,
     process: shared.Process = None,
     no_replay: shared.NoReplay = False,
@@ -54,16 +52,15 @@ def run(
 
     source = archive or archive_option
     if source is None or (archive and archive_option):
-        raise typer.BadParameter("Give one archive, as ARCHIVE or with --archive.")
+        raise BadParameter("Give one archive, as ARCHIVE or with --archive.")
     delivery.check_output(output, [source], [*(original_logs or ()), *filter(None, [known])])
     if options.workdir:
         refuse_inside(options.workdir, [source], "--workdir")
     rules = read_known(known)
     options = replace(options, mode=None) if no_replay else options
     with showing_progress() as progress:
-        report = workflow.run(
-            source, options, os.environ, progress, process, original_logs or (), rules
-        )
+        logs = original_logs or ()
+        report = workflow.run(source, options, os.environ, progress, process, logs, rules)
     shown = delivery.redacted_if(redact, report)
     try:
         delivery.deliver_finding(shown, report_format, output)

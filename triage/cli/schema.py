@@ -1,15 +1,15 @@
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from triage.cli.console import printing
 
 
 def schema(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="finding, known-issues, or a command's name.")
+        str, Argument(metavar="[NAME]", help="finding, known-issues, or a command's name.")
     ] = "finding",
-    list_names: Annotated[bool, typer.Option("--list", help="List the names.")] = False,
+    list_names: Annotated[bool, Option("--list", help="List the names.")] = False,
 ) -> None:
     """Print the JSON Schema of an output, or of a known-issue file.
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
 from triage.cli.console import printing
 
@@ -17,7 +17,7 @@ def skill() -> None:
 
 def install(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="The folder that holds an agent's skills.")
+        Path, Argument(metavar="[DIR]", help="The folder that holds an agent's skills.")
     ] = Path(".agents/skills"),
 ) -> None:
     """Install the agent skill as DIR/hrr-triage/.

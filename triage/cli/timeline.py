@@ -1,8 +1,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import printing, showing_progress
@@ -10,9 +8,7 @@ from triage.cli.console import printing, showing_progress
 
 def timeline(
     archive: shared.Archive,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="The trace to write.")
-    ],
+    output: Annotated[Path, shared.output("FILE", "The trace to write.")],
     seqs: shared.Seqs = None,
     process: shared.Process = None,
     report_format: shared.PlainFormat = shared.Format.TEXT,

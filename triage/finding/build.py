@@ -1,6 +1,6 @@
 """The one place that builds a finding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from triage.analysis.attribution.claims import Suspicion
 from triage.analysis.diagnosis import Diagnosis
@@ -97,7 +97,7 @@ def build_report(
         reader_format_version=archive.reader_version,
         archive=summary.path if summary else None,
         process=diagnosis.process,
-        processes=_process_rows(diagnosis),
+        processes=list(_process_rows(diagnosis)),
         archive_format_version=archive.format_version,
         archive_complete={True: "yes", False: "no", None: None}[archive.ended_cleanly],
         archive_events=archive.events,
@@ -138,37 +138,17 @@ def _evidence(diagnosis: Diagnosis) -> list[seen.Evidence]:
     return list(dict.fromkeys([*lines[:1], *(claim.evidence if claim else ()), *lines[1:]]))
 
 
-def _process_rows(diagnosis: Diagnosis) -> list[ProcessRow]:
+def _process_rows(diagnosis: Diagnosis) -> Iterator[ProcessRow]:
     """Make a row for each process that was read, or else for each that --info listed."""
-    return [
-        ProcessRow(
-            process=process.summary.name,
-            format_version=process.summary.counts.format_version,
-            complete=process.summary.counts.complete,
-            torn=process.summary.counts.torn,
-            events=process.summary.counts.events,
-            launches=process.launches,
-            in_flight=process.in_flight,
-            chosen=process.is_chosen,
-            reason=str(process.reason),
-            last_in_flight=process.last_in_flight,
-            fault_class=diagnosis.results.get(process.summary.name),
-        )
-        for process in diagnosis.processes
-    ] or [
-        ProcessRow(
-            process=f"pid-{clipped(listed.pid, 20)}",
-            format_version=None,
-            complete=listed.is_complete,
-            torn=False,
-            events=listed.events,
-            launches=None,
-            in_flight=None,
-            chosen=False,
-            reason=str(WhyChosen.ONLY_LISTED()),
-        )
-        for listed in diagnosis.archive.listed_processes
-    ]
+    for each in diagnosis.processes:
+        name, counts = each.summary.name, each.summary.counts
+        contents = (counts.format_version, counts.complete, counts.torn, counts.events)
+        weighed = (each.launches, each.in_flight, each.is_chosen, str(each.reason))
+        result = diagnosis.results.get(name)
+        yield ProcessRow(name, *contents, *weighed, each.last_in_flight, result)
+    for row in () if diagnosis.processes else diagnosis.archive.listed_processes:
+        name, why = f"pid-{clipped(row.pid, 20)}", str(WhyChosen.ONLY_LISTED())
+        yield ProcessRow(name, None, row.is_complete, False, row.events, None, None, False, why)
 
 
 def _hex(address: int | None) -> str | None:

@@ -11,7 +11,7 @@ _NEIGHBOURS = 2
 _LANES = 12
 _LANE_ITEMS = 6
 _KERNELS = 1000
-_KERNEL_NAME = 240
+_NAME_SIZE = 240
 
 
 def charts_of(diagnosis: Diagnosis) -> Charts | None:
@@ -33,19 +33,15 @@ def charts_of(diagnosis: Diagnosis) -> Charts | None:
         lanes=sorted(lanes, key=lambda lane: -lane.items[-1].seq)[:_LANES],
         live_bytes=at_end.heap.curve,
         last_seq=at_end.summary.counts.last_seq or 0,
-        kernels=[
-            KernelCount(clipped(n or UNNAMED, _KERNEL_NAME), c) for n, c in kernels[:_KERNELS]
-        ],
+        kernels=[KernelCount(clipped(n or UNNAMED, _NAME_SIZE), c) for n, c in kernels[:_KERNELS]],
         kernels_omitted=max(len(kernels) - _KERNELS, 0),
     )
 
 
 def _lane(stream: Stream, running: set[int]) -> Lane:
     work = [w for w in (*stream.recent, *stream.pending) if isinstance(w, Launch | GraphLaunch)]
-    items = [
-        LaneItem(item.seq, label_of(item), item.seq in running) for item in work[-_LANE_ITEMS:]
-    ]
-    return Lane(stream.name, items)
+    last = work[-_LANE_ITEMS:]
+    return Lane(stream.name, [LaneItem(w.seq, label_of(w), w.seq in running) for w in last])
 
 
 def label_of(work: Launch | GraphLaunch) -> str:

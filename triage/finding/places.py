@@ -9,12 +9,9 @@ from triage.wording import counted, size_in_words, text_if
 
 _NOUNS = {
     MemoryKind.DEVICE: "buffer",
-    MemoryKind.POOL: "pool buffer",
     MemoryKind.MAPPING: "mapping",
-    MemoryKind.MANAGED: "managed buffer",
     MemoryKind.PINNED: "pinned host buffer",
     MemoryKind.REGISTERED: "registered host buffer",
-    MemoryKind.IMPORTED: "imported buffer",
     MemoryKind.VARIABLE: "device variable",
     MemoryKind.TENSOR: "tensor block",
 }
@@ -26,11 +23,10 @@ def as_fault_location(
     """Describe a location: a fault's, the original run's beside a replay, or any address's."""
     the = "In the original run, the" if is_originals else "The"
     fit = location.fit
+    the_page = f"{the} faulting page" if is_a_faults else "That page"
     return FaultLocation(
         relation=location.relation,
-        description=_describe(
-            location, the, f"{the} faulting page" if is_a_faults else "That page"
-        ),
+        description=_describe(location, the, the_page),
         recorded_address=None if location.address is None else hex(location.address),
         distance=fit.distance if fit else None,
         allocation=fit.allocation.as_row() if fit else None,
@@ -67,8 +63,9 @@ def _describe(location: Location, the: str, the_page: str) -> str:
 def _place(fit: Fit, is_page: bool) -> str:
     allocation, distance = fit.allocation, size_in_words(fit.distance)
     size = text_if(allocation.exact, f"{size_in_words(allocation.size)} ")
+    noun = _NOUNS.get(allocation.kind, f"{allocation.kind} buffer")
     made = "first seen" if allocation.kind is MemoryKind.TENSOR else "allocated"
-    what = f"the {size}{_NOUNS[allocation.kind]} {made} at event {allocation.seq}"
+    what = f"the {size}{noun} {made} at event {allocation.seq}"
     if fit.relation is Relation.PAST_END:
         touches = fit.distance < (PAGE_SIZE if is_page else 1)
         return f"{'just' if touches else distance} past the end of {what}"

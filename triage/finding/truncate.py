@@ -1,8 +1,9 @@
 """Keeps a finding small enough for an agent to read whole, and says what that left out."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from triage.model.archive import Fidelity
 from triage.model.finding import Finding
@@ -23,11 +24,8 @@ _BUDGETS = {
     "sources": 1000,
 }
 """Bytes of indented JSON for each list. The first item always stays, and stays whole."""
-_ARGUMENT_LISTS = {
-    "fault_location": "arguments",
-    "original_location": "arguments",
-    "mismatch": "launches",
-}
+_PLACES = ("fault_location", "original_location")
+_ARGUMENT_LISTS = {**dict.fromkeys(_PLACES, "arguments"), "mismatch": "launches"}
 _ARGUMENTS_BUDGET = 2000
 _MAX_APIS = 25
 _MAX_KERNEL_ARGUMENTS = 32

@@ -1,37 +1,31 @@
-"""The effect of each HIP call, in terms of its parameters."""
+"""The effect of each HIP call, in terms of its parameters, and which calls only ask."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from triage.model.operations import (
-    Action,
-    Allocate,
-    Control,
-    Free,
-    Head,
-    Launch,
-    LoadCode,
-    MemoryKind,
-    Operation,
-    Transfer,
-    digest_of,
-)
+from triage.model import operations as ops
+from triage.model.operations import Action, Control, MemoryKind, Operation
 
 Fields = dict[str, Any]
-Effect = Callable[[Head, Fields], Operation | None]
+Effect = Callable[[ops.Head, Fields], Operation | None]
 
 DEVICE_TO_HOST = 2
 _DEVICE_TO_DEVICE = (3, 1024)
 _NON_BLOCKING = 1
 
-NAMELESS_LAUNCH_APIS = frozenset(
-    {
-        "hipExtLaunchKernel",
-        "hipHccModuleLaunchKernel",
-        "hipExtLaunchMultiKernelMultiDevice",
-        "hipLaunchCooperativeKernelMultiDevice",
-        "hipModuleLaunchCooperativeKernelMultiDevice",
-    }
+_NAMELESS_LAUNCHES = {
+    *("hipExtLaunchKernel", "hipHccModuleLaunchKernel", "hipExtLaunchMultiKernelMultiDevice"),
+    *("hipLaunchCooperativeKernelMultiDevice", "hipModuleLaunchCooperativeKernelMultiDevice"),
+}
+_QUERY = re.compile(
+    r"hip\w*(Get|Query|PeekAt|IsCapturing|Occupancy|CanAccess|ElapsedTime|TotalMem|ComputeCap)"
+    r"|hipApiName|hipKernelNameRef"
+)
+# These hand out an address or a handle that later calls use.
+_RESULT_IS_USED = re.compile(
+    r"GetDevicePointer|GetSymbolAddress|GetGlobal|GetManaged|GetFunction|GetKernel|MemPool"
+    r"|IpcGet|GetMapped|GetCurrent|GetCaptureInfo_v2|hipGraph"
 )
 
 
@@ -40,8 +34,8 @@ def effect_of(api: str) -> Effect | None:
     api = api.removesuffix("_spt")
     if api in _EFFECTS:
         return _EFFECTS[api]
-    if api in NAMELESS_LAUNCH_APIS:
-        return lambda head, _: Launch(*head, None)
+    if api in _NAMELESS_LAUNCHES:
+        return lambda head, _: ops.Launch(*head, None)
     if api.startswith(("hipMemcpy", "hipMemset", "hipDrvMemcpy", "hipExtMemcpy")):
         return _transfer
     return None
@@ -51,49 +45,50 @@ def _control(action: Action, handle: str = "", other: str = "") -> Effect:
     return lambda head, fields: Control(*head, action, fields.get(handle, 0), fields.get(other, 0))
 
 
-def _create_stream(head: Head, fields: Fields) -> Operation:
+def _create_stream(head: ops.Head, fields: Fields) -> Operation:
     blocking = not fields.get("flags", 0) & _NON_BLOCKING
     return Control(*head, Action.CREATE_STREAM, other=blocking)
 
 
 def _allocate(kind: MemoryKind, base: str, size: str = "") -> Effect:
-    def effect(head: Head, fields: Fields) -> Operation | None:
+    def effect(head: ops.Head, fields: Fields) -> Operation | None:
         if fields.get(base) == 0:
             return None
-        extent = fields.get(size, 0)
-        return Allocate(
-            *head, kind, fields.get(base), extent, bool(size), "stream" in fields, _blob(fields)
-        )
+        extent, is_ordered = fields.get(size, 0), "stream" in fields
+        placed = (fields.get(base), extent, bool(size))
+        return ops.Allocate(*head, kind, *placed, is_ordered, _blob(fields))
 
     return effect
 
 
-def _allocate_pitched(head: Head, fields: Fields) -> Operation:
+def _allocate_pitched(head: ops.Head, fields: Fields) -> Operation:
     # The pitch is not recorded, so the rows' own bytes are only a lower bound.
     size = fields["width"] * fields["height"]
-    return Allocate(*head, MemoryKind.DEVICE, fields["ptr"], size, exact=False)
+    return ops.Allocate(*head, MemoryKind.DEVICE, fields["ptr"], size, exact=False)
 
 
-def _register_variable(head: Head, fields: Fields) -> Operation | None:
-    base = fields.get("dev_addr")
-    return Allocate(*head, MemoryKind.VARIABLE, base, fields["size"], exact=True) if base else None
+def _register_variable(head: ops.Head, fields: Fields) -> Operation | None:
+    base, kind = fields.get("dev_addr"), MemoryKind.VARIABLE
+    return ops.Allocate(*head, kind, base, fields["size"], exact=True) if base else None
 
 
 def _free(base: str, size: str = "") -> Effect:
     return lambda head, fields: (
-        Free(*head, fields[base], fields.get(size), "stream" in fields) if fields[base] else None
+        ops.Free(*head, fields[base], fields.get(size), "stream" in fields)
+        if fields[base]
+        else None
     )
 
 
-def _load_module(head: Head, fields: Fields) -> Operation:
-    return LoadCode(*head, _blob(fields, "co"), is_fat_binary=False, at_start_up=False)
+def _load_module(head: ops.Head, fields: Fields) -> Operation:
+    return ops.LoadCode(*head, _blob(fields, "co"), is_fat_binary=False, at_start_up=False)
 
 
-def _register_fat_binary(head: Head, fields: Fields) -> Operation:
-    return LoadCode(*head, _blob(fields), is_fat_binary=True, at_start_up=fields["ret"] == 0)
+def _register_fat_binary(head: ops.Head, fields: Fields) -> Operation:
+    return ops.LoadCode(*head, _blob(fields), is_fat_binary=True, at_start_up=fields["ret"] == 0)
 
 
-def _transfer(head: Head, fields: Fields) -> Operation:
+def _transfer(head: ops.Head, fields: Fields) -> Operation:
     *_, api, _stream = head
     is_async, is_copy = "Async" in api, "emcpy" in api
     kind = DEVICE_TO_HOST if "DtoH" in api else 3 if "DtoD" in api or "Peer" in api else None
@@ -102,7 +97,7 @@ def _transfer(head: Head, fields: Fields) -> Operation:
     read_back = _blob(fields, "d2h") or (blob if kind == DEVICE_TO_HOST else None)
     # A copy within the device returns before it is done, whatever its name.
     blocks = is_copy and not is_async and kind not in _DEVICE_TO_DEVICE
-    return Transfer(
+    return ops.Transfer(
         *head,
         waits=blocks or read_back is not None,
         is_async=is_async,
@@ -124,7 +119,7 @@ def _transfer_size(api: str, fields: Fields) -> int | None:
 
 
 def _blob(fields: Fields, prefix: str = "blob") -> str | None:
-    return digest_of(fields.get(f"{prefix}_hash_lo", 0), fields.get(f"{prefix}_hash_hi", 0))
+    return ops.digest_of(fields.get(f"{prefix}_hash_lo", 0), fields.get(f"{prefix}_hash_hi", 0))
 
 
 _GROUPS: dict[str, Effect] = {
@@ -142,24 +137,20 @@ _GROUPS: dict[str, Effect] = {
     "hipStreamBeginRecaptureToGraph": _control(Action.BEGIN_CAPTURE),
     "hipStreamEndCapture": _control(Action.END_CAPTURE, "pGraph"),
     "hipGraphCreate": _control(Action.CREATE_GRAPH, "first"),
-    "hipGraphInstantiate hipGraphInstantiateWithFlags": _control(
-        Action.COPY_GRAPH, "pGraphExec", "graph"
-    ),
-    "hipGraphInstantiateWithParams hipGraphClone hipGraphExecUpdate": _control(
-        Action.COPY_GRAPH, "first", "second"
-    ),
+    "hipGraphInstantiate": _control(Action.COPY_GRAPH, "pGraphExec", "graph"),
+    "hipGraphInstantiateWithFlags": _control(Action.COPY_GRAPH, "pGraphExec", "graph"),
+    "hipGraphInstantiateWithParams": _control(Action.COPY_GRAPH, "first", "second"),
+    "hipGraphClone hipGraphExecUpdate": _control(Action.COPY_GRAPH, "first", "second"),
     "hipGraphDestroy": _control(Action.DESTROY_GRAPH, "graph"),
     "hipGraphExecDestroy": _control(Action.DESTROY_GRAPH, "graphExec"),
     "hipGraphExecKernelNodeSetParams hipGraphExecNodeSetParams hipGraphNodeSetEnabled "
     "hipGraphExecChildGraphNodeSetParams": _control(Action.EDIT_GRAPH, "first"),
-    "hipGraphAddKernelNode hipGraphAddNode hipGraphAddChildGraphNode": _control(
-        Action.EDIT_GRAPH, "second"
-    ),
-    "hipGraphKernelNodeSetParams hipGraphNodeSetParams hipGraphDestroyNode": _control(
-        Action.EDIT_GRAPH
-    ),
+    "hipGraphAddKernelNode hipGraphAddNode": _control(Action.EDIT_GRAPH, "second"),
+    "hipGraphAddChildGraphNode": _control(Action.EDIT_GRAPH, "second"),
+    "hipGraphKernelNodeSetParams hipGraphNodeSetParams": _control(Action.EDIT_GRAPH),
+    "hipGraphDestroyNode": _control(Action.EDIT_GRAPH),
     "hipStreamWriteValue32 hipStreamWriteValue64 hipMemPrefetchAsync": (
-        lambda head, _: Transfer(*head, waits=False, is_async=True)
+        lambda head, _: ops.Transfer(*head, waits=False, is_async=True)
     ),
     "hipGraphLaunch": _control(Action.LAUNCH_GRAPH, "graphExec"),
     "hipDeviceReset": _control(Action.RESET_DEVICE),
@@ -168,15 +159,14 @@ _GROUPS: dict[str, Effect] = {
     "hipMallocPitch": _allocate_pitched,
     "hipMallocAsync hipMallocFromPoolAsync": _allocate(MemoryKind.POOL, "dev_ptr", "size"),
     "hipMallocManaged": _allocate(MemoryKind.MANAGED, "dev_ptr", "size"),
-    "hipHostMalloc hipHostAlloc hipMallocHost hipMemAllocHost hipExtHostAlloc": _allocate(
-        MemoryKind.PINNED, "ptr", "size"
-    ),
+    "hipHostMalloc hipHostAlloc hipMallocHost": _allocate(MemoryKind.PINNED, "ptr", "size"),
+    "hipMemAllocHost hipExtHostAlloc": _allocate(MemoryKind.PINNED, "ptr", "size"),
     "hipHostRegister": _allocate(MemoryKind.REGISTERED, "hostPtr", "sizeBytes"),
     "hipHostGetDevicePointer": _allocate(MemoryKind.REGISTERED, "devPtr"),
     "hipMemMap": _allocate(MemoryKind.MAPPING, "ptr", "size"),
-    "hipIpcOpenMemHandle hipExternalMemoryGetMappedBuffer hipGraphicsResourceGetMappedPointer": (
-        _allocate(MemoryKind.IMPORTED, "devPtr")
-    ),
+    "hipExternalMemoryGetMappedBuffer": _allocate(MemoryKind.IMPORTED, "devPtr"),
+    "hipGraphicsResourceGetMappedPointer": _allocate(MemoryKind.IMPORTED, "devPtr"),
+    "hipIpcOpenMemHandle": _allocate(MemoryKind.IMPORTED, "devPtr"),
     "hipMemPoolImportPointer": _allocate(MemoryKind.IMPORTED, "dev_ptr"),
     "__hipRegisterVar": _register_variable,
     "hipGetSymbolAddress": _allocate(MemoryKind.VARIABLE, "devPtr"),
@@ -192,3 +182,12 @@ _GROUPS: dict[str, Effect] = {
     "__hipRegisterFatBinary": _register_fat_binary,
 }
 _EFFECTS = {api: effect for apis, effect in _GROUPS.items() for api in apis.split()}
+
+
+def is_query(api: str) -> bool:
+    return _QUERY.match(api) is not None
+
+
+def is_idle_query(api: str) -> bool:
+    """Whether a replay can do without it."""
+    return is_query(api) and _RESULT_IS_USED.search(api) is None

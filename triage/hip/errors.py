@@ -13,6 +13,7 @@ class HipError(Struct, frozen=True):
     """None when the code is an answer and not an error."""
 
 
+_ILLEGAL = FaultClass.ILLEGAL_MEMORY_ACCESS
 HIP_ERRORS = (
     HipError(0, "Success", "no error", None),
     HipError(1, "InvalidValue", "invalid argument"),
@@ -31,12 +32,7 @@ HIP_ERRORS = (
     HipError(401, "IllegalState", "the operation cannot be performed in the present state"),
     HipError(500, "NotFound", "named symbol not found"),
     HipError(600, "NotReady", "device not ready", None),
-    HipError(
-        700,
-        "IllegalAddress",
-        "an illegal memory access was encountered",
-        FaultClass.ILLEGAL_MEMORY_ACCESS,
-    ),
+    HipError(700, "IllegalAddress", "an illegal memory access was encountered", _ILLEGAL),
     HipError(701, "LaunchOutOfResources", "too many resources requested for launch"),
     HipError(702, "LaunchTimeOut", "the launch timed out and was terminated", FaultClass.HANG),
     HipError(704, "PeerAccessAlreadyEnabled", "peer access is already enabled", None),

@@ -1,26 +1,26 @@
-"""What the dynamic loader reads in an ELF file."""
+"""What the dynamic loader reads in an ELF file, and the HIP functions that one exports."""
 
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
+from msgspec import Struct
 
 from triage.errors import TriageError, reason_of
 
 _VERSION_INDEX_MASK = 0x7FFF
+_MANGLED = re.compile(r"_Z(\d{1,3})")
 
 
 class ElfError(TriageError):
     pass
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(Struct, frozen=True):
     machine: tuple[int, str]
     soname: str | None
     needed: tuple[str, ...]
@@ -32,9 +32,8 @@ def read_linkage(path: Path) -> Linkage | None:
     """None for anything that the loader would pass over."""
     try:
         with _opened(path) as elf:
-            tags = [
-                tag for segment in elf.iter_segments("PT_DYNAMIC") for tag in segment.iter_tags()
-            ]
+            segments = elf.iter_segments("PT_DYNAMIC")
+            tags = [tag for segment in segments for tag in segment.iter_tags()]
 
             def texts(name: str) -> list[str]:
                 return [getattr(tag, name) for tag in tags if tag["d_tag"] == f"DT_{name.upper()}"]
@@ -96,3 +95,21 @@ def _opened(path: Path) -> Iterator[Any]:
         raise ElfError(f"Cannot read {path}: {reason_of(error)}. Check the path.") from error
     except Exception as error:  # pyelftools lets many kinds of error out of a malformed file.
         raise ElfError(f"{path} is not a readable ELF file. Pass a shared library.") from error
+
+
+def hip_exports(path: Path) -> dict[str, set[str | None]]:
+    exports = read_exports(path)
+    return {n: nodes for n, nodes in exports.items() if api_name(n).startswith(("hip", "__hip"))}
+
+
+def without_ids(exports: Iterable[str], apis: Iterable[str | None]) -> list[str]:
+    known = set(apis)
+    # The plain name is the first revision of an API that has had several.
+    names = {api_name(export) for export in exports}
+    return sorted(name for name in names if not {name, f"{name}R0000"} & known)
+
+
+def api_name(symbol: str) -> str:
+    """Take the API's name from a symbol. A few entry points are exported under C++ names."""
+    mangled = _MANGLED.match(symbol)
+    return symbol[mangled.end() :][: int(mangled[1])] if mangled else symbol

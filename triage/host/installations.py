@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from triage.host.loader import SYSTEM_FOLDERS
 
@@ -13,21 +14,16 @@ _BUNDLING_PACKAGES = ("torch", "triton")
 _LIBRARY_FOLDERS = ("lib", "lib64", "runtime-lib", "backends/amd/lib")
 
 
-@dataclass(frozen=True)
-class Installation:
+class Installation(Struct, frozen=True):
     name: str
     folders: tuple[Path, ...]
     """Where it keeps its libraries."""
 
 
 class Installations:
-    def __init__(self, environ: Mapping[str, str], package_roots: Iterable[Path] = ()) -> None:
+    def __init__(self, environ: Mapping[str, str], packages: Iterable[Path] = ()) -> None:
         named = [environ.get(name) for name in ("ROCM_PATH", "HIP_PATH", "CONDA_PREFIX")]
-        roots = [
-            *map(Path, filter(None, named)),
-            *sorted(Path("/opt").glob("rocm*")),
-            *package_roots,
-        ]
+        roots = [*map(Path, filter(None, named)), *sorted(Path("/opt").glob("rocm*")), *packages]
         self.roots = list(dict.fromkeys(_real(root) for root in roots if os.path.isdir(root)))
 
     def of(self, file: Path) -> Installation | None:
@@ -39,9 +35,8 @@ class Installations:
         for folder in real.parents:
             if folder.match(_SDK_PACKAGES):
                 siblings = sorted(folder.parent.glob(_SDK_PACKAGES))
-                return Installation(
-                    str(folder.with_name(_SDK_PACKAGES)), _library_folders(siblings)
-                )
+                name = str(folder.with_name(_SDK_PACKAGES))
+                return Installation(name, _library_folders(siblings))
             if folder in self.roots or _looks_like_root(folder):
                 return Installation(str(folder), _library_folders([folder]))
         return None
@@ -55,9 +50,8 @@ def python_package_folders(interpreter: Path) -> list[Path]:
     if not re.fullmatch(r"python[\d.]*", interpreter.name):
         return []
     prefix = interpreter.absolute().parent.parent
-    sites = sorted(
-        [*prefix.glob("lib/python*/site-packages"), *prefix.glob("local/lib/python*/dist-packages")]
-    )
+    patterns = ("lib/python*/site-packages", "local/lib/python*/dist-packages")
+    sites = sorted(site for pattern in patterns for site in prefix.glob(pattern))
     packages = [site / name for site in sites for name in ("_rocm_sdk_core", *_BUNDLING_PACKAGES)]
     return list(_library_folders(packages))
 
@@ -72,9 +66,7 @@ def _looks_like_root(folder: Path) -> bool:
 
 
 def _library_folders(roots: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(
-        root / name for root in roots for name in _LIBRARY_FOLDERS if os.path.isdir(root / name)
-    )
+    return tuple(filter(os.path.isdir, (r / name for r in roots for name in _LIBRARY_FOLDERS)))
 
 
 def _real(path: Path) -> Path:

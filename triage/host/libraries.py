@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from triage.host.elf import find_text
 from triage.host.installations import Installation, Installations, python_package_folders
@@ -14,10 +15,10 @@ from triage.model.host import Check, LibraryCopy, Status
 HIP, COMGR, HSA = "libamdhip64", "libamd_comgr", "libhsa-runtime64"
 _CHECK_IDS = {COMGR: "comgr_matches_runtime", HSA: "hsa_matches_runtime"}
 _CAPTURE_VARIABLE = rb"HIP_HRR_CAPTURE_OUTPUT"
+_UNBEATEN = (Route.RPATH, Route.PRELOAD, Route.PYTHON_PACKAGE, Route.FULL_PATH)
 
 
-@dataclass(frozen=True)
-class Libraries:
+class Libraries(Struct, frozen=True):
     environment: str
     copies: list[LibraryCopy]
     checks: list[Check]
@@ -42,19 +43,10 @@ def examine_libraries(
     own_package = [program.resolve().parent.parent] if program and is_playback else []
     installations = Installations(environ, [root for root in own_package if root != Path("/usr")])
     loader = Loader(program, environ)
-    wheels = [
-        Place(f, Route.PYTHON_PACKAGE) for f in (python_package_folders(program) if program else ())
-    ]
+    wheels = [Place(f, Route.PYTHON_PACKAGE) for f in python_package_folders(program or Path())]
     runtime = _load_runtime(loader, wheels)
-    loading = {
-        HIP: runtime,
-        COMGR: _load_for(runtime, COMGR, loader),
-        HSA: _load_for(runtime, HSA, loader),
-    }
-    elsewhere = [
-        *wheels,
-        *(Place(f, Route.NONE) for f in installations.library_folders()),
-    ]
+    loading = {HIP: runtime} | {name: _load_for(runtime, name, loader) for name in (COMGR, HSA)}
+    elsewhere = [*wheels, *(Place(f, Route.NONE) for f in installations.library_folders())]
     copies = []
     for library, loaded in loading.items():
         requester = loader.program if library == HIP else runtime
@@ -98,11 +90,8 @@ def _load_for(runtime: Loaded | None, library: str, loader: Loader) -> Loaded | 
 
 
 def _already_loaded(loader: Loader, library: str) -> Loaded | None:
-    return next((found for found in loader.loaded if _is_copy_of(library, found)), None)
-
-
-def _is_copy_of(library: str, found: Loaded) -> bool:
-    return (found.linkage.soname or found.place.path.name).startswith(library)
+    names = ((found, found.linkage.soname or found.place.path.name) for found in loader.loaded)
+    return next((found for found, name in names if name.startswith(library)), None)
 
 
 def _as_copies(
@@ -150,19 +139,14 @@ def _match(
         stray = hip_path if home is None else path
         return check(Status.UNKNOWN, f"{stray} belongs to no known installation.")
     if own is None:
-        return check(
-            Status.UNKNOWN, f"{home.name} ships no {library} of its own; {path} would load."
-        )
+        message = f"{home.name} ships no {library} of its own; {path} would load."
+        return check(Status.UNKNOWN, message)
     message = (
         f"{path} would load (through {other.place.source}) from {other_home.name}, but the HIP "
         f"runtime {hip_path} is from {home.name}."
     )
-    their_runtime = _shipped(HIP, other_home, path)
-    second = (
-        _how_to_load(their_runtime, runtime)
-        if their_runtime
-        else f"{HIP} once it is installed there"
-    )
+    theirs = _shipped(HIP, other_home, path)
+    second = _how_to_load(theirs, runtime) if theirs else f"{HIP} once it is installed there"
     fix = (
         f"Either use {home.name} throughout, with {_how_to_load(own, other)}; or use "
         f"{other_home.name} throughout, with {second}."
@@ -172,21 +156,12 @@ def _match(
 
 def _shipped(library: str, installation: Installation | None, beside: Path) -> Path | None:
     folders = (beside.resolve().parent, *(installation.folders if installation else ()))
-    places = (
-        place
-        for folder in folders
-        for place in iter_files(Place(folder, Route.NONE), f"{library}.so")
-    )
+    places = (p for f in folders for p in iter_files(Place(f, Route.NONE), f"{library}.so"))
     return next((place.path for place in places), None)
 
 
 def _how_to_load(wanted: Path, instead_of: Loaded) -> str:
     # Only a preload beats an RPATH, a full path or another preload.
-    if instead_of.place.route in (
-        Route.RPATH,
-        Route.PRELOAD,
-        Route.PYTHON_PACKAGE,
-        Route.FULL_PATH,
-    ):
+    if instead_of.place.route in _UNBEATEN:
         return f"LD_PRELOAD={wanted}"
     return f"{wanted.parent} first on LD_LIBRARY_PATH, for {wanted}"

@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from triage.host.elf import Linkage, read_linkage
 
@@ -37,8 +39,7 @@ class Route(StrEnum):
     NONE = "not on the search path"
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     path: Path
     route: Route
     owner: str | None = None
@@ -49,8 +50,7 @@ class Place:
         return f"{self.route} of {self.owner}" if self.owner else self.route.value
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     place: Place
     linkage: Linkage
     loaded_by: "Loaded | None"

@@ -15,14 +15,8 @@ from triage.model.observations import Context, Evidence, Observation, Origin
 from triage.model.run import AddressSpace, Run
 
 MAX_OF_A_KIND = 1000
-_AFTERMATH = (
-    seen.Signal,
-    seen.Exit,
-    seen.TimeLimit,
-    seen.Stall,
-    seen.GaveUp,
-    seen.UnspecifiedError,
-)
+_ENDINGS = seen.Signal | seen.Exit | seen.TimeLimit | seen.Stall
+_AFTERMATH = _ENDINGS | seen.GaveUp | seen.UnspecifiedError
 _DIFFERENCE = seen.Mismatch | seen.Divergence
 
 

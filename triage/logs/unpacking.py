@@ -1,11 +1,14 @@
 """A saved log, however it was compressed, as a stream of blocks."""
 
 import bz2
+import gzip
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from typing import IO, Any
+
+import zstandard
 
 BLOCK_SIZE = 1 << 20
 MAX_INFLATED_SIZE = 16 << 30
@@ -36,7 +39,7 @@ def iter_blocks(stream: Readable) -> Iterator[bytes]:
                 raise UnreadableRest(f"it inflates to over {MAX_INFLATED_SIZE >> 30} GiB")
             yield head
             head = _read_some(stream)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
         if not packed:
             raise
         raise UnreadableRest(f"its compressed data is damaged ({error})") from error
@@ -51,15 +54,13 @@ def _read_some(stream: Readable) -> bytes:
 def _unpacked(head: bytes, rest: Readable) -> Readable | None:
     whole = BufferedReader(_Rejoined(head, rest))
     if head.startswith(b"\x1f\x8b"):
-        import gzip
-
         return gzip.GzipFile(fileobj=whole)
     if head.startswith(b"\xfd7zXZ\x00"):
         return lzma.LZMAFile(whole)
     if head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
         return bz2.BZ2File(whole)
     if head.startswith(b"\x28\xb5\x2f\xfd"):
-        return BufferedReader(_Zstd(whole))
+        return zstandard.ZstdDecompressor().stream_reader(whole, read_across_frames=True)
     return None
 
 
@@ -78,22 +79,3 @@ class _Rejoined(RawIOBase):
         self._head = self._head[len(buffer) :]
         buffer[: len(data)] = data
         return len(data)
-
-
-class _Zstd(RawIOBase):
-    """A zstd stream that fails as the standard library's decompressors do."""
-
-    def __init__(self, packed: IO[bytes]) -> None:
-        import zstandard
-
-        self._error = zstandard.ZstdError
-        self._reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return self._reader.readinto(buffer)
-        except self._error as error:
-            raise OSError(str(error)) from error

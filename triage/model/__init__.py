@@ -1,1 +1,1 @@
-"""Frozen data that the stages hand each other. What a command publishes is a dataclass."""
+"""Frozen data that the stages hand each other. The Python API's records are dataclasses."""

@@ -73,8 +73,7 @@ class Event:
     """The decoded payload. Addresses and handles are hex strings, and quantities are integers."""
 
 
-@dataclass(frozen=True, slots=True)
-class KernelArgument:
+class KernelArgument(Struct, frozen=True):
     offset: int | None
     size: int | None
     kind: str | None
@@ -82,8 +81,7 @@ class KernelArgument:
     name: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class KernelCode:
+class KernelCode(Struct, frozen=True):
     """One kernel as compiled for one target."""
 
     kernel_name: str

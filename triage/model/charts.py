@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from triage.model.memory import AllocationRow
 
 
-@dataclass(frozen=True, slots=True)
-class LaneItem:
+class LaneItem(Struct, frozen=True):
     seq: int
     label: str
     in_flight: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Lane:
+class Lane(Struct, frozen=True):
     stream: str
     items: list[LaneItem]
 
@@ -24,8 +24,7 @@ class KernelCount:
     launches: int
 
 
-@dataclass(frozen=True, slots=True)
-class Charts:
+class Charts(Struct, frozen=True):
     neighbours: list[AllocationRow]
     """Allocations around the fault, in address order."""
     lanes: list[Lane]

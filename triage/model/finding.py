@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from triage.model.addresses import Hex
 from triage.model.archive import Fidelity, KernelCode
 from triage.model.charts import Charts
@@ -12,8 +14,7 @@ from triage.model.verdicts import Attribution, FaultClass, Outcome
 SCHEMA_VERSION = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     """Something to do next. JSON gives it as one string, with the command last."""
 
     text: str
@@ -31,8 +32,7 @@ class Suspect:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     outcome: Outcome
     fault_class: FaultClass
     kernel_name: str | None = None
@@ -43,8 +43,7 @@ class Failure:
     line: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessRow:
+class ProcessRow(Struct, frozen=True):
     process: str
     format_version: int | None
     complete: bool
@@ -60,8 +59,7 @@ class ProcessRow:
     """Set for each process that was triaged, unless the failure may be another's."""
 
 
-@dataclass(frozen=True, slots=True)
-class Replay:
+class Replay(Struct, frozen=True):
     command: str
     log: str
     playback: str
@@ -77,30 +75,26 @@ class Replay:
     last_line: str
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(Struct, frozen=True):
     signature: str | None
     fault_class: FaultClass
     kernel_name: str | None
     count: int
 
 
-@dataclass(frozen=True, slots=True)
-class Repeats:
+class Repeats(Struct, frozen=True):
     runs: int
     flaky: bool
     results: list[Tally]
 
 
-@dataclass(frozen=True, slots=True)
-class KnownIssue:
+class KnownIssue(Struct, frozen=True):
     id: str
     title: str | None
     link: str | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Finding:
+class Finding(Struct, frozen=True, kw_only=True):
     schema_version: int
     summary: str
     outcome: Outcome
@@ -173,8 +167,7 @@ class Finding:
     tool_version: str
 
 
-@dataclass(frozen=True, slots=True)
-class FindingReport:
+class FindingReport(Struct, frozen=True):
     """A finding, with what is shown or grouped beside it and is no key of its JSON."""
 
     finding: Finding

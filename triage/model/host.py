@@ -1,7 +1,8 @@
 """Reports about a host: `doctor` and `coverage`."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 
 class Status(StrEnum):
@@ -11,16 +12,14 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(Struct, frozen=True):
     id: str
     status: Status
     message: str
     fix: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class LibraryCopy:
+class LibraryCopy(Struct, frozen=True):
     library: str
     path: str
     real_path: str
@@ -31,8 +30,7 @@ class LibraryCopy:
     would_load: bool
 
 
-@dataclass(frozen=True, slots=True)
-class UnrecordedExports:
+class UnrecordedExports(Struct, frozen=True):
     """The runtime's exports that a capture's format has no id for."""
 
     process: str
@@ -40,21 +38,19 @@ class UnrecordedExports:
     exports: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class DoctorReport:
+class DoctorReport(Struct, frozen=True):
     checks: list[Check]
     environment: str
     """Whose libraries were examined."""
     libraries: list[LibraryCopy]
-    unrecorded_exports: list[UnrecordedExports] = field(default_factory=list)
+    unrecorded_exports: list[UnrecordedExports] = []
 
     @property
     def has_problem(self) -> bool:
         return any(check.status is Status.ERROR for check in self.checks)
 
 
-@dataclass(frozen=True, slots=True)
-class CoverageReport:
+class CoverageReport(Struct, frozen=True):
     runtime: str
     interposer: str
     exports: int

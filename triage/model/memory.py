@@ -1,7 +1,8 @@
 """What a finding says about memory."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from triage.model.addresses import Hex
 from triage.model.operations import MemoryKind
@@ -21,8 +22,7 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
-@dataclass(frozen=True, slots=True)
-class AllocationRow:
+class AllocationRow(Struct, frozen=True):
     base: Hex
     size: int | None
     """None when the record gives no size."""
@@ -34,8 +34,7 @@ class AllocationRow:
     free_thread: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class ArgumentRow:
+class ArgumentRow(Struct, frozen=True):
     kernel_name: str | None
     kernel_short: str
     seq: int
@@ -46,27 +45,24 @@ class ArgumentRow:
     pointer: Hex
 
 
-@dataclass(frozen=True, slots=True)
-class TensorLocation:
+class TensorLocation(Struct, frozen=True):
     relation: Relation
     distance: int | None
     allocation: AllocationRow
 
 
-@dataclass(frozen=True, slots=True)
-class FaultLocation:
+class FaultLocation(Struct, frozen=True):
     relation: Relation
     description: str
     recorded_address: Hex | None = None
     distance: int | None = None
     """In bytes: from the base when inside or freed, else from the nearer edge."""
     allocation: AllocationRow | None = None
-    arguments: list[ArgumentRow] = field(default_factory=list)
+    arguments: list[ArgumentRow] = []
     tensor: TensorLocation | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     kind: str
     severity: Severity
     seq: int
@@ -76,16 +72,14 @@ class Problem:
     count: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryUse:
+class MemoryUse(Struct, frozen=True):
     peak_bytes: int
     """Device memory live at once, on all GPUs together."""
     peak_seq: int | None
     largest: list[AllocationRow]
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryEntry:
+class HistoryEntry(Struct, frozen=True):
     seq: int
     action: str
     """`allocate`, `free`, `launch` or `transfer`."""
@@ -95,8 +89,7 @@ class HistoryEntry:
     description: str
 
 
-@dataclass(frozen=True, slots=True)
-class DifferingReadBack:
+class DifferingReadBack(Struct, frozen=True):
     """The first read-back whose data differed."""
 
     seq: int

@@ -1,15 +1,12 @@
 """What the lines of a log say, before anything is concluded from them."""
 
-from dataclasses import dataclass
-
 from msgspec import Struct
 
 from triage.model.verdicts import Attribution, Cause, FaultClass
 from triage.wording.statement import Statement
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """A line that decided something."""
 
     source: str
@@ -297,7 +294,7 @@ class ProcessTable(Context, frozen=True):
 
 class ReplayDevice(Context, frozen=True):
     description: str
-    architecture: str | None
+    architecture: str | None = None
 
 
 class ReplayMode(Context, frozen=True):
@@ -309,16 +306,16 @@ class LoadedLibrary(Context, frozen=True):
 
 
 class LaunchTotal(Context, frozen=True):
-    launches: int | None
+    launches: int | None = None
 
 
 class CheckTotals(Context, frozen=True):
     """Playback's counts of read-back checks."""
 
-    passed: int
-    within_tolerance: int
-    failed: int
-    skipped: int
+    passed: int = 0
+    within_tolerance: int = 0
+    failed: int = 0
+    skipped: int = 0
 
 
 class UncheckedReadBack(Context, frozen=True):
@@ -335,7 +332,7 @@ class NulledPointer(Context, frozen=True):
 
     argument: str
     """The kernel and the index, as printed. It tells one such message from another."""
-    pointer: int
+    pointer: int = 0
 
 
 class SanitizerSite(Context, frozen=True):

@@ -1,7 +1,9 @@
 """What the commands other than `run` and `analyze` report about archives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from triage.model.addresses import Hex
 from triage.model.archive import Fidelity
@@ -40,18 +42,16 @@ class ProcessInfo:
     warnings: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class ArchiveInfo:
+class ArchiveInfo(Struct, frozen=True):
     archive: str
     processes: list[ProcessInfo]
 
 
-@dataclass(frozen=True, slots=True)
-class Explanation(FaultLocation):
-    process: str = ""
-    at_seq: int | None = None
-    history: list[HistoryEntry] = field(default_factory=list)
-    omitted: dict[str, int] = field(default_factory=dict)
+class Explanation(FaultLocation, frozen=True, kw_only=True):
+    process: str
+    at_seq: int | None
+    history: list[HistoryEntry]
+    omitted: dict[str, int]
 
 
 class DifferenceKind(StrEnum):
@@ -60,8 +60,7 @@ class DifferenceKind(StrEnum):
     LENGTH = "length"
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
+class Difference(Struct, frozen=True):
     kind: DifferenceKind
     seq_a: int | None
     """None when that capture has ended."""
@@ -69,13 +68,12 @@ class Difference:
     description: str
     address_a: Hex | None = None
     address_b: Hex | None = None
-    launches_a: list[ArgumentRow] = field(default_factory=list)
+    launches_a: list[ArgumentRow] = []
     """For data: the launches that last took the buffer, latest first."""
-    launches_b: list[ArgumentRow] = field(default_factory=list)
+    launches_b: list[ArgumentRow] = []
 
 
-@dataclass(frozen=True, slots=True)
-class DiffReport:
+class DiffReport(Struct, frozen=True):
     a: str
     b: str
     identical: bool
@@ -84,8 +82,7 @@ class DiffReport:
     notes: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class MinimizeReport:
+class MinimizeReport(Struct, frozen=True):
     source: str
     output: str
     signature: str
@@ -101,8 +98,7 @@ class MinimizeReport:
     notes: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class BatchEntry:
+class BatchEntry(Struct, frozen=True):
     """What a batch needs to know about one input's finding."""
 
     input: str
@@ -117,8 +113,7 @@ class BatchEntry:
     architecture: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
+class Group(Struct, frozen=True):
     signature: str | None
     fault_class: FaultClass
     kernel_name: str | None
@@ -132,14 +127,12 @@ class Group:
     summaries: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class InputError:
+class InputError(Struct, frozen=True):
     input: str
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class BatchReport:
+class BatchReport(Struct, frozen=True):
     folder: str
     inputs: int
     reused: int
@@ -150,15 +143,13 @@ class BatchReport:
     batch_version: int = BATCH_VERSION
 
 
-@dataclass(frozen=True, slots=True)
-class RecordedProcess:
+class RecordedProcess(Struct, frozen=True):
     process: str
     events: int
     complete: bool
 
 
-@dataclass(frozen=True, slots=True)
-class CaptureReport:
+class CaptureReport(Struct, frozen=True):
     archive: str
     log: str
     exit_status: int
@@ -168,8 +159,7 @@ class CaptureReport:
     next_command: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class TimelineReport:
+class TimelineReport(Struct, frozen=True):
     output: str
     process: str
     calls: int

@@ -48,20 +48,16 @@ class FaultClass(StrEnum):
     @property
     def is_workload_failure(self) -> bool:
         """Whether the program is to blame, and not the machine, the tools or the archive."""
-        return self.can_be_a_kernels_doing or self in (
-            FaultClass.NAN_INF_DIVERGENCE,
-            FaultClass.REPLAY_FATAL_API,
-            FaultClass.HOST_SANITIZER,
-        )
+        return self.can_be_a_kernels_doing or self in _ON_HOST
 
     @property
     def can_be_a_kernels_doing(self) -> bool:
-        return self.outcome in (Outcome.MAF, Outcome.HANG) or self in (
-            FaultClass.REPLAY_ABORTED,
-            FaultClass.DEVICE_ASSERT,
-        )
+        return self.outcome in (Outcome.MAF, Outcome.HANG) or self in TRAPS
 
 
+TRAPS = {FaultClass.REPLAY_ABORTED, FaultClass.DEVICE_ASSERT}
+"""Without its text, which many builds do not print, an assertion is a bare abort."""
+_ON_HOST = (FaultClass.NAN_INF_DIVERGENCE, FaultClass.REPLAY_FATAL_API, FaultClass.HOST_SANITIZER)
 _OUTCOMES = {
     FaultClass.REPLAY_PASS: Outcome.PASS,
     FaultClass.ILLEGAL_MEMORY_ACCESS: Outcome.MAF,

@@ -1,6 +1,6 @@
 """The geometry of the HTML report's figures."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from triage.model.charts import Charts
 from triage.model.memory import AllocationRow, FaultLocation
@@ -12,8 +12,7 @@ _MARGIN = 40
 _GAP = 56
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(Struct, frozen=True):
     x: float
     width: float
     row: AllocationRow
@@ -22,14 +21,12 @@ class Box:
     gap_before: str | None
 
 
-@dataclass(frozen=True)
-class MemoryMap:
+class MemoryMap(Struct, frozen=True):
     boxes: list[Box]
     fault_x: float
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     points: str
     peak: str
     marker_x: float | None
@@ -52,11 +49,8 @@ def memory_map(charts: Charts, location: FaultLocation | None) -> MemoryMap | No
         boxes.append(Box(x, width, row, label, row == location.allocation, gap))
         if address >= base:
             past = address - base - size
-            fault_x = x + (
-                width * (address - base) / size
-                if past < 0
-                else width + (6 if past == 0 else _GAP / 2)
-            )
+            beyond = width + (6 if past == 0 else _GAP / 2)
+            fault_x = x + (width * (address - base) / size if past < 0 else beyond)
         previous_end = base + size
     return MemoryMap(boxes, fault_x)
 

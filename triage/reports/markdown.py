@@ -37,14 +37,10 @@ def _iter_blocks(report: FindingReport) -> Iterator[str]:
         replay = [finding.replay.command] if finding.replay else []
         yield _fenced([finding.reproduce_command, *replay], "sh")
     yield "## Environment"
-    rows = [
-        *phrases.details(finding),
-        *_iter_unknowns(finding),
-        ("hrr-triage", finding.tool_version),
-    ]
-    yield "\n".join(
-        ["| | |", "|---|---|", *(f"| {label} | {_cell(text)} |" for label, text in rows)]
-    )
+    version = ("hrr-triage", finding.tool_version)
+    rows = [*phrases.details(finding), *_iter_unknowns(finding), version]
+    lines = [f"| {label} | {_cell(text)} |" for label, text in rows]
+    yield "\n".join(["| | |", "|---|---|", *lines])
     for title, lines in list_sections(finding):
         yield f"## {title}"
         yield "\n".join(f"- {_prose(line)}" for line in lines)

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from triage.model.archive import Event
 from triage.model.memory import Problem
-from triage.model.timeline import QueuedKernel
+from triage.model.operations import Launch, Operation
 from triage.reports.untrusted import inert
 
 _CALLS, _LAUNCHES, _MEMORY, _PROBLEMS = 1, 2, 3, 4
@@ -31,27 +31,19 @@ class PerfettoWriter:
             self._write(name="process_name", ph="M", pid=group, tid=0, args={"name": name})
 
     def call(self, event: Event) -> None:
-        plain = {
-            k: inert(v) if isinstance(v, str) else v
-            for k, v in event.fields.items()
-            if isinstance(v, int | str)
-        }
-        self._instant(
-            _CALLS,
-            f"thread {event.thread}",
-            event.timestamp_ns,
-            event.api,
-            {"seq": event.seq} | plain,
-        )
+        fields = {"seq": event.seq} | event.fields
+        plain = {k: v for k, v in fields.items() if isinstance(v, int | str)}
+        args = {k: inert(v) if isinstance(v, str) else v for k, v in plain.items()}
+        self._instant(_CALLS, f"thread {event.thread}", event.timestamp_ns, event.api, args)
 
-    def kernel(self, kernel: QueuedKernel) -> None:
-        args = {"seq": kernel.seq, "kernel_name": inert(kernel.kernel_name or kernel.label)}
-        self._instant(_LAUNCHES, f"stream {kernel.stream}", kernel.time, kernel.label, args)
+    def kernel(self, work: Operation, stream: str, label: str) -> None:
+        name = work.name if isinstance(work, Launch) else None
+        args = {"seq": work.seq, "kernel_name": inert(name or label)}
+        self._instant(_LAUNCHES, f"stream {stream}", work.time, label, args)
 
     def live_bytes(self, time: int, size: int) -> None:
-        self._write(
-            name="live bytes", ph="C", pid=_MEMORY, tid=0, ts=time / 1000, args={"bytes": size}
-        )
+        args = {"bytes": size}
+        self._write(name="live bytes", ph="C", pid=_MEMORY, tid=0, ts=time / 1000, args=args)
 
     def problem(self, time: int, problem: Problem) -> None:
         args = {"seq": problem.seq, "message": inert(problem.message), "count": problem.count}

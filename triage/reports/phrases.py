@@ -16,6 +16,7 @@ _GROUNDS = {
     Attribution.SOLE_KERNEL: "inferred: the only kernel in the capture",
 }
 
+_COMPARISONS = {True: "Reproduced", False: "Not reproduced", None: "Not compared"}
 Row = tuple[str, str]
 
 
@@ -33,9 +34,10 @@ def key_facts(finding: Finding) -> list[Row]:
 
 def details(finding: Finding) -> list[Row]:
     """The GPU, the versions and the run. Only what is known."""
-    replay = finding.replay
+    replay, attempted = finding.replay, finding.d2h_attempted
     capture_gpu = ", ".join(filter(None, (finding.capture_device_name, finding.capture_gcn_arch)))
     shape = finding.grid and f"grid {finding.grid} work-items, workgroup {finding.workgroup}"
+    replay_gpu = replay.gpu if replay else None
     weak = text_if(finding.signature_is_weak, " (weak)")
     rows = (
         ("Failed at", _position(finding)),
@@ -46,13 +48,10 @@ def details(finding: Finding) -> list[Row]:
         ("Capture GPU", capture_gpu),
         ("Capture HIP", finding.capture_hip_runtime_version),
         ("Capture comgr", finding.capture_comgr_version),
-        (
-            "Replay GPU",
-            ", ".join(filter(None, (finding.replay_device, replay.gpu if replay else None))),
-        ),
+        ("Replay GPU", ", ".join(filter(None, (finding.replay_device, replay_gpu)))),
         ("Playback", replay.playback if replay else None),
         *(("Library", path) for path in libraries(finding)),
-        ("Read-backs", _read_backs(finding)),
+        ("Read-backs", text_if(attempted, f"{finding.d2h_fail} of {attempted} failed")),
         ("Replay log", replay.log if replay else None),
         ("Signature", finding.signature and finding.signature + weak),
     )
@@ -93,9 +92,8 @@ def failure(item: Failure) -> str:
 
 def process(row: ProcessRow) -> str:
     launches = "" if row.launches is None else f", {counted(row.launches, 'launch')}"
-    result = (
-        f" Result: {row.fault_class}." if row.fault_class not in (None, FaultClass.UNKNOWN) else ""
-    )
+    has_result = row.fault_class not in (None, FaultClass.UNKNOWN)
+    result = text_if(has_result, f" Result: {row.fault_class}.")
     chosen = text_if(row.chosen, " (chosen)")
     return f"{row.process}{chosen}: {counted(row.events, 'event')}{launches}; {row.reason}.{result}"
 
@@ -180,21 +178,16 @@ def _memory(finding: Finding) -> str | None:
     reason = f" ({finding.fault_reason})" if finding.fault_reason not in (None, NO_REASON) else ""
     address = f"{finding.fault_address}{reason}." if finding.fault_address else ""
     location = finding.fault_location
-    if (
-        location
-        and finding.fault_address
-        and location.recorded_address not in (None, finding.fault_address)
-    ):
-        address += f" In the capture that is {location.recorded_address}."
+    recorded = location.recorded_address if location else None
+    if finding.fault_address and recorded not in (None, finding.fault_address):
+        address += f" In the capture that is {recorded}."
     return f"{address} {location.description if location else ''}".strip()
 
 
 def _original(finding: Finding) -> str | None:
     if finding.original is None or finding.original in finding.failures:
         return None
-    verdict = {True: "Reproduced", False: "Not reproduced", None: "Not compared"}[
-        finding.reproduced
-    ]
+    verdict = _COMPARISONS[finding.reproduced]
     location = finding.original_location if finding.fault_address else None
     where = f" {location.description}" if location else ""
     return f"{failure(finding.original)}. {verdict}.{where}"
@@ -227,9 +220,3 @@ def _contents(finding: Finding) -> str:
         endings.get(finding.archive_complete or ""),
     )
     return ", ".join(part for part in parts if part)
-
-
-def _read_backs(finding: Finding) -> str | None:
-    if not finding.d2h_attempted:
-        return None
-    return f"{finding.d2h_fail} of {finding.d2h_attempted} failed"

@@ -1,13 +1,11 @@
 """Takes host names, user names and home paths out of a report, before it has a format."""
 
 import contextlib
-import copy
 import getpass
 import os
 import re
 import socket
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -21,9 +19,7 @@ _HOST_MENTIONS = re.compile(
 )
 _LOGIN = re.compile(rf"(?<![\w.-]){_NAME}@{_NAME}(?=[: \]])")
 # As bare words, these would take ordinary English out of the report.
-_COMMON_WORDS = frozenset(
-    {"root", "user", "host", "localhost", "node", "gpu", "test", "ci", "runner"}
-)
+_COMMON_WORDS = {"root", "user", "host", "localhost", "node", "gpu", "test", "ci", "runner"}
 _IDENTIFYING_FIELDS = ("kernel", "signature", "api", "id")
 
 _T = TypeVar("_T")
@@ -45,9 +41,8 @@ def redacted(report: _T) -> _T:
     _map_text(report, collect, "")
     names = dict.fromkeys(users, "<user>") | dict.fromkeys(hosts, "<host>")
     words = sorted((n for n in names if len(n) > 1 and n.lower() not in _COMMON_WORDS), key=len)
-    any_name = re.compile(
-        rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, words[::-1]))})(?![A-Za-z0-9])"
-    )
+    choices = "|".join(map(re.escape, words[::-1]))
+    any_name = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])")
     own_home = os.path.expanduser("~").rstrip("/")
 
     def redact(text: str, field: str) -> str:
@@ -72,9 +67,6 @@ def _map_text(value: Any, change: Callable[[str, str], str], field: str) -> Any:
         return change(value, field)
     if isinstance(value, list):
         return [_map_text(item, change, field) for item in value]
-    if not is_dataclass(value):
-        return value
-    changed = copy.copy(value)
-    for name in (member.name for member in fields(value)):
-        object.__setattr__(changed, name, _map_text(getattr(value, name), change, name))
-    return changed
+    names = getattr(value, "__struct_fields__", None) or getattr(value, "__dataclass_fields__", ())
+    changed = {name: _map_text(getattr(value, name), change, name) for name in names}
+    return type(value)(**changed) if changed else value

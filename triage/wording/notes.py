@@ -9,28 +9,21 @@ class Note(Template):
     # The choice of process
     PROCESS_CHOSEN = "Of {count} processes, {process} was chosen: {reason}."
     EACH_PROCESS_TRIAGED = "{tied:list} are equally likely to have failed, so each was triaged."
-    SOME_PROCESSES_TRIAGED = (
-        "{tied:list} are equally likely to have failed, but the finding covers only "
-        "{triaged:list}. Choose another with --process."
-    )
+    SOME_PROCESSES_TRIAGED = """{tied:list} are equally likely to have failed, but the finding
+        covers only {triaged:list}. Choose another with --process."""
     PROCESSES_DISAGREE = "The processes fail in different kernels, so none is blamed for all."
 
     # The kernel
     LAUNCH_REFUSED = "The runtime refused this launch, so the kernel never ran."
-    WAITED_IN_CAPTURE = (
-        "Playback waited inside a stream capture, where waiting is not allowed. That is the "
-        "replay's doing and no kernel's."
-    )
+    WAITED_IN_CAPTURE = """Playback waited inside a stream capture, where waiting is not allowed.
+        That is the replay's doing and no kernel's."""
     SEVERAL_KERNELS_REPORTED = "The fault reports name {count} kernels, so none is blamed."
     CUT_NAME_RECOVERED = "The report cuts the name short. Only one recorded kernel fits it."
     SOLE_KERNEL = "The kernel is inferred: it is the only one in the capture. A copy can fault too."
-    GRAPHS_NOT_SHOWN = (
-        "The log does not show graph launches or asynchronous copies, which the same wait covers. "
-        "Pass the archive to rule them out."
-    )
-    MULTI_THREADED = (
-        _WITHHELD + "the replay ran several threads, and each wait covers the others' work."
-    )
+    GRAPHS_NOT_SHOWN = """The log does not show graph launches or asynchronous copies, which the
+        same wait covers. Pass the archive to rule them out."""
+    MULTI_THREADED = f"""{_WITHHELD} the replay ran several threads, and each wait covers the
+        others' work."""
     RESET_HITS_ALL = _WITHHELD + "a GPU reset hits every process on that GPU, whichever caused it."
     SEVERAL_FAULTED = _WITHHELD + "several processes faulted, and the trace is only one's."
     SEVERAL_TRACED = _WITHHELD + "several processes were traced, and any may be the failing one."
@@ -41,81 +34,60 @@ class Note(Template):
     UNWAITED_EVENTS = _WITHHELD + "{events:list 3} was not waited for, and could be the cause."
     USES_GRAPHS = _WITHHELD + "the program uses graphs, whose launches the trace does not show."
     LAUNCH_ONLY_CAPTURED = _WITHHELD + "that launch was inside a stream capture, and did not run."
-    CONCLUSION_UNFOUNDED = (
-        "Line {line} says what an archive showed, but does not fit a replay in this log, so it was "
-        "ignored."
-    )
-    OTHER_ARCHIVE = (
-        "Event {seq} of this archive is not the launch that the log shows, so the kernel rests on "
-        "the log alone. Is it the archive that was replayed?"
-    )
+    CONCLUSION_UNFOUNDED = """Line {line} says what an archive showed, but does not fit a replay in
+        this log, so it was ignored."""
+    OTHER_ARCHIVE = """Event {seq} of this archive is not the launch that the log shows, so the
+        kernel rests on the log alone. Is it the archive that was replayed?"""
     OTHER_PROCESS = "The log is a replay of {replayed}, so {process} says nothing of its failure."
-    ATEN_KERNEL = (
-        "This is an ATen kernel. Its pointers travel inside structs, where a replay's pointer "
-        "translation is a heuristic, so a replay can fault where the program did not. The original "
-        "run's log has to confirm it."
-    )
+    ATEN_KERNEL = """This is an ATen kernel. Its pointers travel inside structs, where a replay's
+        pointer translation is a heuristic, so a replay can fault where the program did not. The
+        original run's log has to confirm it."""
     RUNTIMES_OWN_KERNEL = "{kernel} is the runtime's own: look for a bad copy."
-    NOTHING_IN_FLIGHT = (
-        "No launch was in flight at the end of the capture. With blocking launches, the one that "
-        "failed is never recorded."
-    )
+    NOTHING_IN_FLIGHT = """No launch was in flight at the end of the capture. With blocking
+        launches, the one that failed is never recorded."""
 
     # The result
     HOLLOW_PASS = "This PASS is hollow: nothing was compared, so it shows only that no fault came."
-    CRASH_NOT_REPRODUCED = (
-        "The capture did not end cleanly, and its crash was not reproduced. The call that failed "
-        "may not be in the archive."
-    )
+    CRASH_NOT_REPRODUCED = """The capture did not end cleanly, and its crash was not reproduced. The
+        call that failed may not be in the archive."""
     WITHIN_TOLERANCE = "{count:count read-back} matched only within the float tolerance."
     UNCLEAN_EXIT_AFTER_PASS = "Playback printed PASS and then did not exit cleanly."
     CHECKS_SKIPPED = "Playback skipped {count:count read-back check}."
     CHECKS_COMPARED_NOTHING = "{count:count read-back check} failed without comparing any data."
     FAIL_WITHOUT_DIFFERENCE = "Playback printed FAIL, but no data differed: nothing was validated."
-    NO_TEST_FOR_NAN = (
-        "The class name is historical: read-backs differed, and nothing tests for NaN."
-    )
+    NO_TEST_FOR_NAN = """The class name is historical: read-backs differed, and nothing tests for
+        NaN."""
     EARLIER_MISMATCHES = "Before this, {count:count read-back} differed from the recording."
     UNEXPLAINED_STATUS = "The replay exited with status {status} and no known message."
     LAST_LINE = "The replay's last line was: {text}"
-    DUMP_WITHOUT_ERROR = (
-        "The runtime dumped a queue's packet, as after a GPU error, but that error is not here."
-    )
-    NVIDIA_ERROR = (
-        "The log holds a CUDA error from an NVIDIA runtime, which this tool does not judge."
-    )
+    DUMP_WITHOUT_ERROR = """The runtime dumped a queue's packet, as after a GPU error, but that
+        error is not here."""
+    NVIDIA_ERROR = """The log holds a CUDA error from an NVIDIA runtime, which this tool does not
+        judge."""
     OTHER_FAILURES = "The input holds {count:count other failure}, listed under failures."
     ANOTHER_RUN_PASSED = "Another run in the input passed: there the failure was not reproduced."
-    INFO_READER_FAILED = (
-        "The --info reader could not read the archive ({fault_class}), which says nothing of this "
-        "run: {text}"
-    )
+    INFO_READER_FAILED = """The --info reader could not read the archive ({fault_class}), which says
+        nothing of this run: {text}"""
     ORIGINAL_SHOWS_NO_FAILURE = "The original log shows no failure."
     ORIGINAL_IS_A_REPLAY = "The original log looks like a replay's, and was read as one."
-    KERNELS_NOT_COMPARED = (
-        "The replay and the original agree in class. Their kernels could not be compared."
-    )
+    KERNELS_NOT_COMPARED = """The replay and the original agree in class. Their kernels could not be
+        compared."""
 
     # What one message leaves open
     EXACT_ADDRESS = "The address comes from GPU AddressSanitizer, so it is the exact byte."
-    KERNEL_LOG_SPANS_ALL = (
-        "A kernel log spans all processes. Check that the one that it names is yours."
-    )
+    KERNEL_LOG_SPANS_ALL = """A kernel log spans all processes. Check that the one that it names is
+        yours."""
     DRIVER_RESET = "The driver reset a GPU, which follows a hang, a page fault or a hardware error."
-    HOST_OUT_OF_MEMORY = (
-        "The host ran out of RAM, not the GPU, and the process killed may be another one."
-    )
-    WAITS_FOR_ANOTHER_RANK = (
-        "A rank that reports a collective timeout is usually waiting for another that died or "
-        "stalled earlier."
-    )
+    HOST_OUT_OF_MEMORY = """The host ran out of RAM, not the GPU, and the process killed may be
+        another one."""
+    WAITS_FOR_ANOTHER_RANK = """A rank that reports a collective timeout is usually waiting for
+        another that died or stalled earlier."""
     SUPERVISORS_LIMIT = "A supervisor's time limit proves that time ran out, not that the GPU hung."
     REPLAY_TIME_LIMIT = "A time limit proves that time ran out, not that the GPU hung."
     WATCHDOG = "The watchdog cannot tell a long kernel from a stuck one."
     GUARD_FAULT = "--guard-blocks reports a guard fault for any error in that wait."
-    SANITIZER_WENT_ON = (
-        "{tool} reported: {kind}. That does not stop a run, and ROCm causes some by itself."
-    )
+    SANITIZER_WENT_ON = """{tool} reported: {kind}. That does not stop a run, and ROCm causes some
+        by itself."""
     UBSAN_IN_ROCM = "UBSan reported {where}, inside the ROCm runtime. Healthy runs print this too."
     UBSAN_IN_PROGRAM = "UBSan reported {where}. The run went on, so it is not the verdict."
     CAPTURE_REPORTED = "The capture reported: {text}"
@@ -123,50 +95,34 @@ class Note(Template):
 
     # Where a replay was not faithful
     NULLED_POINTERS = "Playback passed null for {count:count pointer} it could not translate."
-    FAULT_AFTER_NULLED_POINTER = (
-        "Playback could not translate {pointers:list 3} and passed null instead, so this fault may "
-        "be the replay's own doing."
-    )
-    UNTRANSLATED_POINTERS = (
-        "Playback left {count} kernel-argument pointer(s) untranslated, so kernels ran with other "
-        "pointers than in the capture."
-    )
-    APIS_REFUSED = (
-        "Playback refuses {apis:list}, which the program used, so a replay cannot be complete."
-    )
+    FAULT_AFTER_NULLED_POINTER = """Playback could not translate {pointers:list 3} and passed null
+        instead, so this fault may be the replay's own doing."""
+    UNTRANSLATED_POINTERS = """Playback left {count} kernel-argument pointer(s) untranslated, so
+        kernels ran with other pointers than in the capture."""
+    APIS_REFUSED = """Playback refuses {apis:list}, which the program used, so a replay cannot be
+        complete."""
     APIS_SKIPPED = "Playback does not replay {apis:list 4}."
-    PAYLOADS_SKIPPED = (
-        "Playback skipped events whose payload was too small: capture and playback come from "
-        "different builds, so distrust this verdict."
-    )
+    PAYLOADS_SKIPPED = """Playback skipped events whose payload was too small: capture and playback
+        come from different builds, so distrust this verdict."""
     COPY_SKIPPED = "Playback skipped or shortened a copy whose memory it could not map."
-    FAT_BINARIES_SKIPPED = (
-        "Playback did not load some fat binaries. That is harmless unless their kernels are "
-        "launched, and is also how the wrong GPU type shows."
-    )
-    KERNEL_NOT_LOADED = (
-        "A kernel was in no loaded module, so it never ran: its code is missing from the archive, "
-        "or was built for another GPU."
-    )
+    FAT_BINARIES_SKIPPED = """Playback did not load some fat binaries. That is harmless unless their
+        kernels are launched, and is also how the wrong GPU type shows."""
+    KERNEL_NOT_LOADED = """A kernel was in no loaded module, so it never ran: its code is missing
+        from the archive, or was built for another GPU."""
     TORN_RECORD_SKIPPED = "The archive ends in a torn record, which playback left out."
     NOT_A_PROCESS = "Playback was not given one process's folder (pid-N), so it replayed nothing."
-    KERNEL_FILTER = (
-        "--kernel-filter replays everything first, and the kernels that it then skips make "
-        "read-back checks fail."
-    )
+    KERNEL_FILTER = """--kernel-filter replays everything first, and the kernels that it then skips
+        make read-back checks fail."""
     CONTENTS_MISSING = "Some memory bypassed the HIP API and was replayed without its contents."
     STALE_ADDRESS_COPIED = "A copied buffer holds a recorded address, which is stale in the replay."
     REGION_FILE_SKIPPED = "Playback skipped a region file that it could not read."
-    STRAY_POINTERS_COUNTED = (
-        "Playback counted {count} out-of-bounds or stale pointer(s) inside allocator segments."
-    )
+    STRAY_POINTERS_COUNTED = """Playback counted {count} out-of-bounds or stale pointer(s) inside
+        allocator segments."""
     STRAY_POINTER = "The recorded program passed a pointer that lies in no live tensor block."
-    REGION_TIMES_OFF = (
-        "Region timestamps do not fit the archive's events, so region checks are unreliable."
-    )
-    GUARDS_NEED_REGIONS = (
-        "--guard-blocks needs region files. The archive has none, so nothing was replayed."
-    )
+    REGION_TIMES_OFF = """Region timestamps do not fit the archive's events, so region checks are
+        unreliable."""
+    GUARDS_NEED_REGIONS = """--guard-blocks needs region files. The archive has none, so nothing was
+        replayed."""
 
     # The host and its playback
     NOT_REPLAYED = "Nothing was replayed: {reason}."
@@ -175,17 +131,13 @@ class Note(Template):
     CHECK_OVERRIDDEN = "HRR_SKIP_COMPAT let the replay go on, although {reason}."
     VERSION_SKEW = "Version skew: {reason}, so the replay may behave differently."
     OTHER_ARCHITECTURE = "Another architecture: {reason}."
-    PADS_ALLOCATIONS = (
-        "This playback is of the oldest generation, which pads allocations 256 times: it can hide "
-        "an overrun, and run out of memory early."
-    )
+    PADS_ALLOCATIONS = """This playback is of the oldest generation, which pads allocations 256
+        times: it can hide an overrun, and run out of memory early."""
     CANNOT_WAIT = "Launches were not waited for: this playback would break the stream capture."
     NO_GPU_LISTED = "No GPU could be listed, so none was chosen."
     GPU_UNLIKELY = "Playback is unlikely to find a GPU: {reason}."
-    GPU_NUMBERING_GUESSED = (
-        "The KFD topology could not be read, so the SMI index stands in for the HIP ordinal. The "
-        "two can differ, and the replay may have run on another GPU."
-    )
+    GPU_NUMBERING_GUESSED = """The KFD topology could not be read, so the SMI index stands in for
+        the HIP ordinal. The two can differ, and the replay may have run on another GPU."""
     GPU_PARTITIONED = "A GPU is partitioned, and its memory figures may be the whole card's."
     GPU_SHARED = "Another run holds {gpu} too: none was free."
     MIXED_LIBRARIES = "{message} {fix}"
@@ -194,27 +146,19 @@ class Note(Template):
     # Logs
     LOG_EMPTY = "{source} is empty."
     LOG_READ_IN_PART = "{source} was read only in part: {reason}."
-    MESSAGES_LEFT_OUT = (
-        "{source} holds over {most:,} different messages of one kind, and the later ones were left "
-        "out. Split the log to see them."
-    )
+    MESSAGES_LEFT_OUT = """{source} holds over {most:,} different messages of one kind, and the
+        later ones were left out. Split the log to see them."""
     LOG_FLOODED = "The replay flooded its log, and {count} bytes before its end were left out."
     SAVED_LOG_INCOMPLETE = "The saved log is incomplete ({reason}). The verdict is not."
 
     # Archives
-    NEWER_FORMAT = (
-        "Format version {version} is newer than the newest known, {newest}. It was read as far as "
-        "API ids are stable."
-    )
+    NEWER_FORMAT = """Format version {version} is newer than the newest known, {newest}. It was read
+        as far as API ids are stable."""
     NO_ID_TABLE = "The records fit no known table of API ids, so none was decoded."
-    UNKNOWN_IDS = (
-        "Records with API id {ids:list} have a size or id that table {table} does not know. The "
-        "archive may come from another branch."
-    )
-    ID_TABLES_TIE = (
-        "The records fit id tables {tables:list} equally well, a tie. Those disagree on API id "
-        "{ids:list}, which was left undecoded."
-    )
+    UNKNOWN_IDS = """Records with API id {ids:list} have a size or id that table {table} does not
+        know. The archive may come from another branch."""
+    ID_TABLES_TIE = """The records fit id tables {tables:list} equally well, a tie. Those disagree
+        on API id {ids:list}, which was left undecoded."""
     ARCHIVE_UNREADABLE = "Nothing could be read: {reason}."
     TORN = "events.bin is torn at byte {byte:,}. The {count:,} whole records before that were read."
     TRAILER_MISCOUNTS = "The trailer counts {counted:,} events, but {count:,} exist."
@@ -223,15 +167,11 @@ class Note(Template):
     MANIFEST_UNREADABLE = "manifest.json could not be read: {reason}."
     MANIFEST_BROKEN = "manifest.json is empty, cut off or not a JSON object, so it was ignored."
     EVENTS_LOST = "The manifest counts {counted:,} events, but only {count:,} reached the disk."
-    STILL_ACTIVE = (
-        "The archive is marked active: the process is still writing it, or did not exit normally."
-    )
+    STILL_ACTIVE = """The archive is marked active: the process is still writing it, or did not exit
+        normally."""
     REGIONS_UNREADABLE = "regions/{name} was not read: {reason}."
-    NAME_HOLDS_LINE_BREAK = (
-        "A kernel's name holds a line break, so it could have forged lines of the replay's log."
-    )
+    NAME_HOLDS_LINE_BREAK = """A kernel's name holds a line break, so it could have forged lines of
+        the replay's log."""
     SEVERAL_RUNS = "The file holds {count} runs of one pid. Only the last gives the suspects."
-    PROBABLY_KILLED = (
-        "The process left no trailer and no manifest, as when it is killed. Up to 4,095 of its "
-        "last events may be missing."
-    )
+    PROBABLY_KILLED = """The process left no trailer and no manifest, as when it is killed. Up to
+        4,095 of its last events may be missing."""

@@ -7,29 +7,20 @@ class ProblemText(Template):
     ARGUMENT = "Argument {index} of {kernel}"
     STRUCT_ARGUMENT = "Argument {index} (at byte {offset}) of {kernel}"
     IN_GRAPH = "{argument}, run by a graph,"
-    FREED = (
-        "{argument} is {pointer:#x}, in the {size:size} allocated at event {made} and {gone} at "
-        "event {seq}."
-    )
+    FREED = """{argument} is {pointer:#x}, in the {size:size} allocated at event {made} and {gone}
+        at event {seq}."""
     DOUBTED = "{problem} {doubt}"
-    STRAY = (
-        "{argument} is {pointer:#x}, in an allocator segment but in no live tensor. Region times "
-        "are approximate."
-    )
-    STALE = (
-        "{argument} is {pointer:#x}, in an allocator segment but in no live tensor. Its block was "
-        "freed by event {seq}. Region times are approximate."
-    )
-    UNORDERED_FREE = (
-        "{api} on stream {stream:#x} frees {base:#x}, and nothing orders it after {kernel} (event "
-        "{seq}), which uses that memory on stream {other:#x}."
-    )
+    STRAY = """{argument} is {pointer:#x}, in an allocator segment but in no live tensor. Region
+        times are approximate."""
+    STALE = """{argument} is {pointer:#x}, in an allocator segment but in no live tensor. Its block
+        was freed by event {seq}. Region times are approximate."""
+    FREE = "{api} on stream {stream:#x} frees {base:#x}"
+    UNORDERED_FREE = """{free}, and nothing orders it after {kernel} (event {seq}), which uses that
+        memory on stream {other:#x}."""
     NEEDED_FILE = "{api} needs {file}, which is not in the archive. Replay cannot get past it."
     OPTIONAL_FILE = "{api} needs {file}, which is not in the archive. Replay may go on without it."
-    OVERSIZED = (
-        "{kernel} is launched with {threads:,} threads in a block, and was compiled for at most "
-        "{most:,}."
-    )
+    OVERSIZED = """{kernel} is launched with {threads:,} threads in a block, and was compiled for at
+        most {most:,}."""
 
 
 class InnocentReading(Template):
@@ -45,16 +36,13 @@ class InnocentReading(Template):
 
 class BlindSpot(Template):
     NOTHING_DECODED = "No call could be decoded, so nothing was checked."
-    NO_REGIONS = (
-        "Tensors: the capture has no region streams, so overruns and use after free inside an "
-        "allocator's segments are invisible."
-    )
+    NO_REGIONS = """Tensors: the capture has no region streams, so overruns and use after free
+        inside an allocator's segments are invisible."""
     OTHER_CLOCK = "Tensors: region times do not fit the events' clock, so they were not used."
     REGIONS_END_EARLY = "Tensors: the region streams end before the capture does."
     NAMELESS_LAUNCHES = "Kernels: {count:,} launch(es) were recorded with no name or arguments."
     UNKNOWN_GRAPHS = "Graphs: some were built or changed in ways that the record does not show."
     UNSIZED_MEMORY = "Memory: some was imported or allocated with no recorded size or address."
-    ACCESSES = (
-        "Accesses: no record says which bytes a kernel touches, or holds pointers kept in buffers."
-    )
+    ACCESSES = """Accesses: no record says which bytes a kernel touches, or holds pointers kept in
+        buffers."""
     CODE_UNREADABLE = "Kernel code: {name} was not read: {reason}."

@@ -62,13 +62,9 @@ class WhyUnplaced(Template):
     """Why an address was not placed in an allocation. Each follows the word "the"."""
 
     NO_ALLOCATION = "address is in or near no allocation that the capture recorded"
-    FAR_FROM_PAIRS = (
-        "address is the replay's own and cannot be mapped back: it is far from every pointer that "
-        "recent launches were given"
-    )
-    NO_PAIRS = (
-        "address is the replay's own and cannot be mapped back: the log has no pointer pairs from "
-        "that run"
-    )
+    FAR_FROM_PAIRS = """address is the replay's own and cannot be mapped back: it is far from every
+        pointer that recent launches were given"""
+    NO_PAIRS = """address is the replay's own and cannot be mapped back: the log has no pointer
+        pairs from that run"""
     OTHER_RUN = "log may not be the captured run's, so its address was not looked up"
     POSITION_UNKNOWN = "log does not show how far the replay came"

@@ -15,6 +15,10 @@ class Template(Enum):
     Besides Python's own, a field may have the format `size`, `count NOUN`, `list [MOST]` or `all`.
     """
 
+    @property
+    def text(self) -> str:
+        return " ".join(self.value.split())
+
     def __call__(self, **values: object) -> "Statement":
         return Statement(self, tuple(values.items()))
 
@@ -24,7 +28,7 @@ class Statement(Struct, frozen=True):
     values: tuple[tuple[str, object], ...]
 
     def __str__(self) -> str:
-        return _English().vformat(self.template.value, (), dict(self.values))
+        return _English().vformat(self.template.text, (), dict(self.values))
 
 
 class _English(Formatter):

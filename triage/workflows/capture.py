@@ -10,7 +10,7 @@ from playback_wrapper.recorder import run_program
 from playback_wrapper.replay_log import ReplayLog
 from triage.archive.discovery import find_processes, is_archive
 from triage.archive.process import ProcessArchive
-from triage.errors import TriageError, reason_of
+from triage.errors import TriageError
 from triage.host.libraries import HIP, examine_libraries
 from triage.logs.scanner import scan
 from triage.model.observations import CaptureMessage
@@ -18,7 +18,7 @@ from triage.model.results import CaptureReport, RecordedProcess
 from triage.wording import command_line, size_in_words
 from triage.workflows.doctor import find_program
 from triage.workflows.options import Progress
-from triage.workflows.output import make_private_folder
+from triage.workflows.output import cannot_write, make_private_folder
 
 _AMPLE_SPACE = 50 << 30
 _NO_LIMIT = 1 << 62
@@ -40,15 +40,16 @@ def capture(
     if program is None or not os.access(program, os.X_OK):
         raise TriageError(f"{command[0]} is not an executable program. Check the command after --.")
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
-        raise TriageError(
-            f"{output} is in use, and two runs would mix. Give -o a new or empty folder."
-        )
+        raise TriageError(f"{output} is in use, and runs would mix. Give -o a new or empty folder.")
     make_private_folder(folder.parent)
     with contextlib.closing(_new_log(folder, progress)) as log:
         make_private_folder(folder)
         doubts = list(_iter_doubts(program, environ))
-        for warning in (*_iter_space_warning(folder), *doubts):
-            progress.say(warning)
+        if (free := shutil.disk_usage(folder).free) < _AMPLE_SPACE:
+            room = size_in_words(free)
+            progress.say(f"Low disk space: {room} is free, and a capture stores every upload.")
+        for doubt in doubts:
+            progress.say(doubt)
         env = {**environ, "HIP_HRR_CAPTURE_OUTPUT": str(folder)}
         status = run_program(command, env, log.write, stdout=2 if keep_stdout_clear else 1)
         processes = _recorded(folder)
@@ -58,9 +59,8 @@ def capture(
         notes.append(f"The log is incomplete: {log.write_error}.")
     notes += [_PRIVACY] if recorded else doubts or _why_nothing(processes, environ)
     next_command = command_line("hrr-triage", "run", folder) if recorded else None
-    return CaptureReport(
-        str(folder), str(log.path), status, recorded, processes, notes, next_command
-    )
+    outcome = (status, recorded, processes, notes, next_command)
+    return CaptureReport(str(folder), str(log.path), *outcome)
 
 
 def _new_log(folder: Path, progress: Progress) -> ReplayLog:
@@ -73,13 +73,7 @@ def _new_log(folder: Path, progress: Progress) -> ReplayLog:
             progress.say(f"The earlier log is now {earlier}.")
         return ReplayLog(path, _NO_LIMIT)
     except OSError as error:
-        raise TriageError(f"Cannot write {path}: {reason_of(error)}. Choose another -o.") from error
-
-
-def _iter_space_warning(folder: Path) -> Iterator[str]:
-    free = shutil.disk_usage(folder).free
-    if free < _AMPLE_SPACE:
-        yield f"Low disk space: {size_in_words(free)} is free, and a capture stores every upload."
+        raise cannot_write(path, error) from error
 
 
 def _iter_doubts(program: Path, environ: Mapping[str, str]) -> Iterator[str]:

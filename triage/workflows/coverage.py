@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from triage.errors import TriageError
-from triage.host.exports import hip_exports
+from triage.host.elf import hip_exports
 from triage.model.host import CoverageReport
 
 

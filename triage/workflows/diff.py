@@ -1,8 +1,9 @@
 """Streams two captures side by side."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from triage.analysis.diff import Comparison, compare, counts_in_a_diff
 from triage.analysis.state.process_state import Position
@@ -19,9 +20,8 @@ _BLOCK_SIZE = 1 << 20
 
 def diff(a: ProcessArchive, b: ProcessArchive) -> DiffReport:
     threads: set[tuple[int, int]] = set()
-    result = compare(
-        _iter_calls(a, 0, threads), _iter_calls(b, 1, threads), partial(_same_data, a, b)
-    )
+    calls = _iter_calls(a, 0, threads), _iter_calls(b, 1, threads)
+    result = compare(*calls, partial(_same_data, a, b))
     difference = result.difference
     if difference and difference.kind is DifferenceKind.DATA:
         address, launches = _buffer(a, difference.seq_a)
@@ -29,16 +29,12 @@ def diff(a: ProcessArchive, b: ProcessArchive) -> DiffReport:
         address, launches = _buffer(b, difference.seq_b)
         difference = replace(difference, address_b=address, launches_b=launches)
     notes = [*map(str, a.ids.warnings + b.ids.warnings), *_iter_notes(result, len(threads) > 2)]
-    return DiffReport(
-        str(a.folder), str(b.folder), difference is None, difference, result.calls, notes
-    )
+    is_same = difference is None
+    return DiffReport(str(a.folder), str(b.folder), is_same, difference, result.calls, notes)
 
 
-def _iter_calls(
-    process: ProcessArchive, side: int, threads: set[tuple[int, int]]
-) -> Iterator[Event]:
-    wanted = process.ids.select(counts_in_a_diff)
-    for event in map(process.decode, process.iter_records(wanted)):
+def _iter_calls(of: ProcessArchive, side: int, threads: set[tuple[int, int]]) -> Iterator[Event]:
+    for event in map(of.decode, of.iter_records(of.ids.select(counts_in_a_diff))):
         if len(threads) < 8:
             threads.add((side, event.thread))
         yield event

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from playback_wrapper.errors import HostError
@@ -15,7 +15,7 @@ from playback_wrapper.playback import probe
 from triage.archive.discovery import find_processes
 from triage.archive.process import ProcessArchive
 from triage.errors import TriageError
-from triage.host.exports import hip_exports, without_ids
+from triage.host.elf import hip_exports, without_ids
 from triage.host.libraries import HIP, Libraries, examine_libraries
 from triage.model.host import Check, DoctorReport, Status, UnrecordedExports
 from triage.wording import counted, listed
@@ -25,17 +25,12 @@ _FEATURES = ("--trace-sync", "--sync-watchdog-ms", "--guard-segments", "--no-pla
 
 
 def examine(
-    playbacks: Sequence[Path],
-    program: Path | None,
-    archives: Sequence[Path],
-    environ: Mapping[str, str],
+    playbacks: list[Path], program: Path | None, archives: list[Path], environ: Mapping[str, str]
 ) -> DoctorReport:
     sites = find_sites(playbacks, environ)
     inventory = take_inventory(environ)
     libraries = _libraries(sites, program, environ)
-    processes = [
-        ProcessArchive(folder) for archive in archives for folder in find_processes(archive)
-    ]
+    processes = [ProcessArchive(folder) for each in archives for folder in find_processes(each)]
     playback_check, versions = _playback(sites, environ)
     checks = [
         _device_access("kfd", [KFD]),
@@ -47,17 +42,13 @@ def examine(
         *libraries.checks,
         *([_formats(processes, versions)] if processes else []),
     ]
-    return DoctorReport(
-        checks, libraries.environment, libraries.copies, _unrecorded(libraries, processes)
-    )
+    unrecorded = _unrecorded(libraries, processes)
+    return DoctorReport(checks, libraries.environment, libraries.copies, unrecorded)
 
 
 def find_program(name: str, environ: Mapping[str, str]) -> Path | None:
-    found = (
-        name
-        if os.path.isfile(name) and os.sep in name
-        else shutil.which(name, path=environ.get("PATH"))
-    )
+    is_path = os.path.isfile(name) and os.sep in name
+    found = name if is_path else shutil.which(name, path=environ.get("PATH"))
     return Path(found).absolute() if found else None
 
 
@@ -122,16 +113,14 @@ def _masks(inventory: Inventory, environ: Mapping[str, str]) -> Check:
     left = masks.after_hip_mask(numbered, masks.hip_mask(environ))
     by_uuid = any("GPU-" in environ.get(name, "").upper() for name in masks.MASKS)
     if not inventory.installed and (left or by_uuid):
-        return Check(
-            "masks", Status.UNKNOWN, f"{given}, and there is no list of GPUs to try it on."
-        )
+        message = f"{given}, and there is no list of GPUs to try it on."
+        return Check("masks", Status.UNKNOWN, message)
     if left:
         return Check("masks", Status.OK, f"{given} leaves {counted(len(left), 'GPU')}.")
     if numbered and masks.ROCR in environ:
         message = f"{given} leaves no GPU: the masks stack, and the second counts within the first."
-        return Check(
-            "masks", Status.ERROR, message, "Set HIP_VISIBLE_DEVICES=0, or unset the second."
-        )
+        fix = "Set HIP_VISIBLE_DEVICES=0, or unset the second."
+        return Check("masks", Status.ERROR, message, fix)
     fix = "Unset the mask, or name GPUs that exist. An empty value hides them all."
     return Check("masks", Status.ERROR, f"{given} leaves no GPU.", fix)
 
@@ -168,9 +157,7 @@ def _capture(libraries: Libraries) -> Check:
     if not libraries.may_capture:
         message = f"{runtime.path} cannot capture: it does not know HIP_HRR_CAPTURE_OUTPUT."
         return Check("capture", Status.WARNING, message, fix)
-    message = (
-        f"{runtime.path} knows HIP_HRR_CAPTURE_OUTPUT, but so do builds with capture left out."
-    )
+    message = f"{runtime.path} knows HIP_HRR_CAPTURE_OUTPUT, but so do builds that cannot capture."
     return Check("capture", Status.UNKNOWN, message, "Try `hrr-triage capture` on a small program.")
 
 
@@ -180,9 +167,8 @@ def _formats(processes: list[ProcessArchive], readable: set[int | None]) -> Chec
         return Check("archive_format", Status.UNKNOWN, "A format version could not be read.")
     if lacking := listed([str(version) for version in needed - readable]):
         fix = f"Get an hrr-playback that reads version {lacking}, and pass it with --playback."
-        return Check(
-            "archive_format", Status.ERROR, f"No playback here reads version {lacking}.", fix
-        )
+        message = f"No playback here reads version {lacking}."
+        return Check("archive_format", Status.ERROR, message, fix)
     return Check("archive_format", Status.OK, "A playback here reads the archive's format.")
 
 
@@ -190,9 +176,7 @@ def _unrecorded(libraries: Libraries, processes: list[ProcessArchive]) -> list[U
     runtime = libraries.loading(HIP)
     exports = hip_exports(Path(runtime.path)) if runtime and processes else {}
     return [
-        UnrecordedExports(
-            str(process.folder), process.version, without_ids(exports, process.known_apis())
-        )
-        for process in processes
-        if exports and process.version
+        UnrecordedExports(str(each.folder), each.version, without_ids(exports, each.known_apis()))
+        for each in processes
+        if exports and each.version
     ]

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from triage.archive import tables
 from triage.archive.framing import RECORD_HEADER, Record
@@ -17,8 +18,7 @@ from triage.model.archive import Event
 ALL_SEQS = range(1 << 64)
 
 
-@dataclass(frozen=True)
-class EventFilter:
+class EventFilter(Struct, frozen=True):
     apis: Sequence[str] = ()
     """Names, or patterns with `*`."""
     kernel: str | None = None
@@ -52,9 +52,7 @@ def _iter_records(process: ProcessArchive, wanted: EventFilter) -> Iterator[Reco
 def _wanted_ids(process: ProcessArchive, wanted: EventFilter) -> list[bool]:
     known = tables.known_apis()
     for pattern in wanted.apis:
-        if not pattern.startswith("unknown_") and not any(
-            fnmatchcase(api, pattern) for api in known
-        ):
+        if not (pattern.startswith("unknown_") or any(fnmatchcase(api, pattern) for api in known)):
             close = get_close_matches(pattern, known, 3) or ["hipMalloc", "'hipMemcpy*'"]
             raise TriageError(f"No HIP API matches {pattern}. Try {' or '.join(close)}.")
 

@@ -1,7 +1,8 @@
 """The history of a recorded address."""
 
-from dataclasses import fields
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from triage.analysis.process_choice import Clue
 from triage.analysis.state.history import History
@@ -45,15 +46,9 @@ def explain(process: ProcessArchive, address: RecordedAddress, at_seq: int | Non
     if at_seq is not None and at_seq > last_seq:
         raise TriageError(f"The last event is {last_seq}. Give --at a number up to that.")
     place, entries = as_fault_location(location, is_a_faults=False), history.entries()
-    omitted = {
-        "arguments": len(place.arguments) - _MAX_ARGUMENTS,
-        "history": history.total - len(entries),
-    }
+    more = len(place.arguments) - _MAX_ARGUMENTS, history.total - len(entries)
+    omitted = {key: n for key, n in zip(("arguments", "history"), more, strict=True) if n > 0}
     del place.arguments[_MAX_ARGUMENTS:]
     return Explanation(
-        **{field.name: getattr(place, field.name) for field in fields(place)},
-        process=process.name,
-        at_seq=at_seq,
-        history=entries,
-        omitted={name: count for name, count in omitted.items() if count > 0},
+        **asdict(place), process=process.name, at_seq=at_seq, history=entries, omitted=omitted
     )

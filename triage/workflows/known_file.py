@@ -108,9 +108,8 @@ def _line_of(root: yaml.Node, error: jsonschema.ValidationError) -> int:
         elif isinstance(step, int):
             node = node.value[step]
     if error.validator == "additionalProperties" and isinstance(error.schema, dict):
-        node = next(
-            (key for key, _ in node.value if key.value not in error.schema["properties"]), node
-        )
+        known = error.schema["properties"]
+        node = next((key for key, _ in node.value if key.value not in known), node)
     return int(node.start_mark.line) + 1
 
 

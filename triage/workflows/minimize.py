@@ -6,8 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from playback_wrapper.interrupts import Interrupt
 from triage.analysis.diagnosis import Diagnosis
@@ -17,15 +18,15 @@ from triage.analysis.verdict.precedence import Inputs
 from triage.archive.discovery import EVENTS_FILE
 from triage.archive.process import ProcessArchive
 from triage.archive.writer import write_subset
-from triage.errors import TriageError, reason_of
-from triage.hip.queries import is_idle_query
+from triage.errors import TriageError
+from triage.hip.calls import is_idle_query
 from triage.model.results import MinimizeReport
 from triage.model.verdicts import FaultClass
 from triage.wording import counted
 from triage.workflows.events import EventFilter, iter_events
 from triage.workflows.inputs import OpenProcess
 from triage.workflows.options import Progress, ReplayOptions
-from triage.workflows.output import make_private_folder, refuse_inside, work_directory
+from triage.workflows.output import cannot_write, make_private_folder, refuse_inside, work_directory
 from triage.workflows.replay.preparation import prepare
 from triage.workflows.replay.replayer import Replayer, replaying, save_conclusion
 from triage.workflows.report import report_of
@@ -116,9 +117,8 @@ class _Minimizer:
                 if diagnosis.fault_class.is_workload_failure:
                     return diagnosis
         except _Stop as stop:
-            raise TriageError(
-                f"Nothing was written: {stop} before the first replay failed."
-            ) from stop
+            message = f"Nothing was written: {stop} before the first replay failed."
+            raise TriageError(message) from stop
         finding = report_of(diagnosis).finding
         raise TriageError(
             f"The archive does not fail in a way that can be minimized ({finding.fault_class}). "
@@ -142,11 +142,8 @@ class _Minimizer:
 
     def _replay(self, process: OpenProcess) -> Diagnosis:
         """Replay within the budget. Only the logs of the source are kept."""
-        replayer, settings, started = (
-            self._replayer,
-            self._replayer.setup.settings,
-            time.monotonic(),
-        )
+        replayer, started = self._replayer, time.monotonic()
+        settings = replayer.setup.settings
         if replayer.interrupt:
             raise _Stop("it was interrupted")
         left = max(self._deadline - started, _SHORTEST_TIMEOUT) if self._deadline else 0
@@ -171,9 +168,9 @@ class _Minimizer:
         files, counts, source = self._outline.files, self._counts, self._source.archive
         needed = {digest for seq, digests in files.items() if plan.keeps(seq) for digest in digests}
         named = {digest for digests in files.values() for digest in digests}
-        has_opaque_records = any(api.startswith(_OPAQUE_APIS) for api in counts.by_api) or (
-            (counts.format_version or 0) >= 13 and any(map(plan.keeps, self._outline.graph_kernels))
-        )
+        has_graphs = any(map(plan.keeps, self._outline.graph_kernels))
+        has_opaque_records = any(api.startswith(_OPAQUE_APIS) for api in counts.by_api)
+        has_opaque_records |= has_graphs and (counts.format_version or 0) >= 13
 
         def keeps_file(digest: str) -> bool:
             # Playback searches all code objects for a kernel whose launch names none.
@@ -222,7 +219,4 @@ def _scratch_beside(output: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=f".{output.name}.partial-", dir=parent) as scratch:
             yield Path(scratch)
     except OSError as error:
-        raise TriageError(
-            f"Cannot write {output}: {reason_of(error)}. Choose a writable folder with room for "
-            "the archive."
-        ) from error
+        raise cannot_write(output, error) from error

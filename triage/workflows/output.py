@@ -89,16 +89,18 @@ def writing(path: Path) -> Iterator[TextIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise TriageError(
-            f"Cannot write {path}: {reason_of(error)}. Choose a path in a writable folder with "
-            "room on its disk."
-        ) from error
+        raise cannot_write(path, error) from error
 
 
 def _is_ours(folder: Path) -> bool:
     status = folder.lstat()
     is_owner = not hasattr(os, "getuid") or status.st_uid == os.getuid()
     return stat.S_ISDIR(status.st_mode) and is_owner and os.access(folder, os.W_OK)
+
+
+def cannot_write(what: object, error: OSError, option: str = "") -> TriageError:
+    fix = f"Choose {option or 'a path'} in a writable folder with room on its disk."
+    return TriageError(f"Cannot write {what}: {reason_of(error)}. {fix}")
 
 
 def _cannot_make(folder: Path, error: OSError) -> TriageError:

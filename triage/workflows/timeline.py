@@ -9,12 +9,12 @@ from triage.archive.process import ProcessArchive
 from triage.finding.charts import label_of
 from triage.model.operations import Launch, Operation
 from triage.model.results import TimelineReport
-from triage.model.timeline import QueuedKernel, TimelineSink
+from triage.reports.perfetto import PerfettoWriter
 from triage.workflows.events import EventFilter, iter_events
 
 
 def draw_timeline(
-    process: ProcessArchive, seqs: range, sink: TimelineSink, output: str
+    process: ProcessArchive, seqs: range, sink: PerfettoWriter, output: str
 ) -> TimelineReport:
     tracks = _Tracks(process, seqs, sink)
     tracks.state.follow(process.iter_operations())
@@ -34,7 +34,7 @@ def draw_timeline(
 
 
 class _Tracks:
-    def __init__(self, process: ProcessArchive, seqs: range, sink: TimelineSink) -> None:
+    def __init__(self, process: ProcessArchive, seqs: range, sink: PerfettoWriter) -> None:
         self.state = ProcessState(process, self)
         self.launches = 0
         self.bytes_before = 0
@@ -43,8 +43,7 @@ class _Tracks:
 
     def saw_work(self, work: Operation, stream: Stream) -> None:
         if work.seq in self._seqs and isinstance(work, Launch | GraphLaunch):
-            name = work.name if isinstance(work, Launch) else None
-            self._sink.kernel(QueuedKernel(work.seq, work.time, stream.name, label_of(work), name))
+            self._sink.kernel(work, stream.name, label_of(work))
             self.launches += 1
 
     def saw_memory(self, call: Operation, allocation: Allocation) -> None:

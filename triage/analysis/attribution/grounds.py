@@ -1,6 +1,6 @@
 """Tries the grounds in order, until one holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from triage.analysis.archive_facts import KernelSet
 from triage.analysis.attribution import runtime, saved, sole_kernel, synchronized
@@ -14,7 +14,7 @@ def attribute(
     verdict: Verdict,
     kernels: KernelSet,
     at_failure: ProcessState | None,
-    unfinished: Sequence[Operation] | None,
+    unfinished: list[Operation] | None,
 ) -> tuple[Claim | None, list[Doubt]]:
     """Find the first claim, and the doubts before it. `unfinished` is None if it is not known."""
     incident, doubts = verdict.incident, list[Doubt]()

@@ -1,7 +1,5 @@
 """The `sole_kernel` ground: the capture holds one kernel, and it could have been running."""
 
-from collections.abc import Sequence
-
 from triage.analysis.archive_facts import KernelSet
 from triage.analysis.attribution.claims import Claim, Doubt, Suspicion
 from triage.analysis.verdict.incidents import Incident
@@ -13,10 +11,7 @@ from triage.wording.reasons import WhySuspected
 
 
 def by_elimination(
-    incident: Incident,
-    kernels: KernelSet,
-    unfinished: Sequence[Operation] | None,
-    doubts: Sequence[Doubt],
+    incident: Incident, kernels: KernelSet, unfinished: list[Operation] | None, doubts: list[Doubt]
 ) -> Claim | Doubt:
     """Name the only kernel, unless the trace or an earlier ground came across another."""
     if len(kernels.names) != 1 or not kernels.is_whole or kernels.has_namesakes:

@@ -15,17 +15,14 @@ _MAX_CONSIDERED = 50_000
 
 
 def rank_suspects(
-    work: Sequence[Operation],
-    when: When,
-    doubts: Sequence[Doubt] = (),
-    location: Location | None = None,
+    work: list[Operation], when: When, doubts: Sequence[Doubt] = (), fault: Location | None = None
 ) -> list[Suspicion]:
     """Rank those that point at the fault, those that the log mentions, then the latest work."""
     found: dict[tuple[str | None, int | None], Statement] = {}
-    if location:
-        is_null = location.relation is Relation.NULL_PAGE
+    if fault:
+        is_null = fault.relation is Relation.NULL_PAGE
         why = WhySuspected.PASSES_NULL if is_null else WhySuspected.POINTS_AT_FAULT
-        for use in location.uses:
+        for use in fault.uses:
             found.setdefault((use.launch.name, use.seq), why(when=when(), index=use.pointer.index))
     for suspicion in (suspicion for doubt in doubts for suspicion in doubt.suspicions):
         found.setdefault((suspicion.kernel, suspicion.seq), suspicion.reason)

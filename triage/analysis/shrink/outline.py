@@ -1,50 +1,35 @@
 """What each record of an archive needs, by sequence id."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from triage.analysis.state.flight import launches_of
 from triage.analysis.state.process_state import ProcessState
-from triage.model.operations import (
-    Action,
-    Allocate,
-    Control,
-    Free,
-    GraphKernel,
-    Launch,
-    LoadCode,
-    MemoryKind,
-    Operation,
-    Transfer,
-)
+from triage.model import operations as ops
+from triage.model.operations import Action, MemoryKind
 from triage.model.recording import Recording
 
 _SELF_CONTAINED = (MemoryKind.DEVICE, MemoryKind.POOL, MemoryKind.MANAGED, MemoryKind.PINNED)
-_ORDERING = (
-    Action.WAIT_FOR_DEVICE,
-    Action.WAIT_FOR_STREAM,
-    Action.WAIT_FOR_EVENT,
-    Action.RECORD_EVENT,
-    Action.STREAM_WAITS_FOR_EVENT,
-)
+_WAITS = (Action.WAIT_FOR_DEVICE, Action.WAIT_FOR_STREAM, Action.WAIT_FOR_EVENT)
+_ORDERING = (*_WAITS, Action.RECORD_EVENT, Action.STREAM_WAITS_FOR_EVENT)
 
 
-@dataclass(slots=True)
-class Outline:
-    launches: set[int] = field(default_factory=set)
+class Outline(Struct):
+    launches: set[int] = set()
     """Kernel launches, under stream capture too, and graph launches."""
-    graph_kernels: dict[int, list[int]] = field(default_factory=dict)
-    transfers: set[int] = field(default_factory=set)
-    read_backs: set[int] = field(default_factory=set)
-    waits: set[int] = field(default_factory=set)
+    graph_kernels: dict[int, list[int]] = {}
+    transfers: set[int] = set()
+    read_backs: set[int] = set()
+    waits: set[int] = set()
     """Calls that only order work. Those of a stream capture hold it together, and are not here."""
-    lifetimes: dict[int, list[int]] = field(default_factory=dict)
+    lifetimes: dict[int, list[int]] = {}
     """For each allocation that can go by itself: its own record and that of its free."""
-    memory: dict[int, frozenset[int]] = field(default_factory=dict)
+    memory: dict[int, frozenset[int]] = {}
     """The allocations that a record touches, each by the sequence id that made it."""
-    pointers: dict[int, frozenset[int]] = field(default_factory=dict)
-    files: dict[int, tuple[str, ...]] = field(default_factory=dict)
-    captures: list[range] = field(default_factory=list)
+    pointers: dict[int, frozenset[int]] = {}
+    files: dict[int, tuple[str, ...]] = {}
+    captures: list[range] = []
 
     def safe_cut(self, seq: int) -> int:
         """The first point from `seq` on that leaves no stream capture open."""
@@ -65,37 +50,36 @@ class _Outliner:
         self._open_captures = 0
         self._capture_start = 0
 
-    def noting(self, operations: Iterable[Operation]) -> Iterator[Operation]:
+    def noting(self, operations: Iterable[ops.Operation]) -> Iterator[ops.Operation]:
         """Pass the operations on, each noted before the state applies it."""
         for operation in operations:
             match operation:
-                case Launch():
+                case ops.Launch():
                     self.outline.launches.add(operation.seq)
                     self._note_kernels(operation.seq, [operation])
-                case GraphKernel():
+                case ops.GraphKernel():
                     self._note_kernels(operation.seq, [operation.launch])
-                case Transfer():
+                case ops.Transfer():
                     self._note_transfer(operation)
-                case Control():
+                case ops.Control():
                     self._note_control(operation)
-                case Allocate() | Free():
+                case ops.Allocate() | ops.Free():
                     self._note_memory(operation)
-                case LoadCode():
+                case ops.LoadCode():
                     self._note_files(operation.seq, operation.digest)
             yield operation
 
-    def _note_kernels(self, seq: int, launches: list[Launch]) -> None:
+    def _note_kernels(self, seq: int, launches: list[ops.Launch]) -> None:
         pointers = frozenset(p.value for launch in launches for p in launch.pointers if p.value)
         self.outline.pointers[seq] = pointers
         self.outline.memory[seq] = self._owners(pointers)
         if len(launches) == 1 and launches[0].seq == seq:
             self._note_files(seq, launches[0].code_object, *launches[0].blobs)
 
-    def _note_transfer(self, transfer: Transfer) -> None:
+    def _note_transfer(self, transfer: ops.Transfer) -> None:
         seq = transfer.seq
-        self.outline.memory[seq] = self._owners(
-            filter(None, (transfer.source, transfer.destination))
-        )
+        addresses = filter(None, (transfer.source, transfer.destination))
+        self.outline.memory[seq] = self._owners(addresses)
         self._note_files(seq, transfer.uploaded, transfer.read_back)
         # One with no recorded addresses may touch anything.
         if not self._open_captures and None not in (transfer.destination, transfer.size):
@@ -103,7 +87,7 @@ class _Outliner:
         if not self._open_captures and transfer.read_back:
             self.outline.read_backs.add(seq)
 
-    def _note_control(self, call: Control) -> None:
+    def _note_control(self, call: ops.Control) -> None:
         if call.action is Action.LAUNCH_GRAPH:
             kernels = launches_of(self._state.flight.as_graph_launch(call))
             self.outline.launches.add(call.seq)
@@ -119,9 +103,9 @@ class _Outliner:
         elif call.action in _ORDERING and not self._open_captures:
             self.outline.waits.add(call.seq)
 
-    def _note_memory(self, call: Allocate | Free) -> None:
+    def _note_memory(self, call: ops.Allocate | ops.Free) -> None:
         lifetimes = self.outline.lifetimes
-        if isinstance(call, Free):
+        if isinstance(call, ops.Free):
             owner = self._state.heap.ranges.live.get(call.base)
             if owner and owner.seq in lifetimes and self._open_captures:
                 del lifetimes[owner.seq]
@@ -138,9 +122,7 @@ class _Outliner:
         if any(digests):
             self.outline.files[seq] = tuple(filter(None, digests))
 
-    def _owners(self, addresses: Iterable[int]) -> frozenset[int]:
+    def _owners(self, spots: Iterable[int]) -> frozenset[int]:
         ranges = self._state.heap.ranges
-        owners = (
-            ranges.live_at(a) or ranges.live_at(a - 1) or ranges.freed_at(a) for a in addresses
-        )
+        owners = [ranges.live_at(a) or ranges.live_at(a - 1) or ranges.freed_at(a) for a in spots]
         return frozenset(owner.seq for owner in owners if owner)

@@ -1,13 +1,13 @@
 """The search for the fewest records that still fail. Each trial costs a replay."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from triage.analysis.shrink.outline import Outline
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     last_seq: int
     dropped: frozenset[int] = frozenset()
 
@@ -71,9 +71,8 @@ class Search:
         users = (outline.memory.keys() - outline.transfers) | self._pinned
         needed = self._spread(self._memory_of(filter(self.best.keeps, users)), outline.transfers)
         copies = [seq for seq in outline.transfers if not needed & outline.memory[seq]]
-        allocations = [
-            seq for start, seqs in outline.lifetimes.items() if start not in needed for seq in seqs
-        ]
+        unused = (seqs for start, seqs in outline.lifetimes.items() if start not in needed)
+        allocations = [seq for seqs in unused for seq in seqs]
         # A buffer may be reached through a pointer in another, which the record does not show.
         if not self._try_without([*copies, *allocations]) and self._droppable(allocations):
             self._try_without(copies)

@@ -7,7 +7,9 @@ record never mentions is no problem, and anything with an innocent reading is on
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from triage.analysis.state.flight import Graph, GraphLaunch, Stream
 from triage.analysis.state.heap import Heap
@@ -35,14 +37,13 @@ Variants = dict[tuple[str | None, str | None, tuple[int, ...]], int]
 """The first launch of each name, code object and block shape."""
 
 
-@dataclass(slots=True)
-class _GraphCheck:
+class _GraphCheck(Struct):
     """What a graph's pointers led to when they were last looked up."""
 
     frees: int
-    owners: set[Allocation] = field(default_factory=set)
-    pooled: dict[Allocation, Launch] = field(default_factory=dict)
-    stale: list[tuple[Launch, Pointer]] = field(default_factory=list)
+    owners: set[Allocation] = set()
+    pooled: dict[Allocation, Launch] = {}
+    stale: list[tuple[Launch, Pointer]] = []
 
 
 class Checks:
@@ -101,13 +102,9 @@ class Checks:
     def stream_ordered_free(self, call: Free, stream: Stream, allocation: Allocation) -> None:
         for other, launch in (allocation.last_uses or {}).items():
             if not stream.comes_after(other, launch.seq):
+                free = ProblemText.FREE(api=call.api, stream=stream.handle, base=allocation.base)
                 text = ProblemText.UNORDERED_FREE(
-                    api=call.api,
-                    stream=stream.handle,
-                    base=allocation.base,
-                    kernel=short_name(launch.name),
-                    seq=launch.seq,
-                    other=other.handle,
+                    free=free, kernel=short_name(launch.name), seq=launch.seq, other=other.handle
                 )
                 self._report(UNORDERED_FREE, launch.name, False, call.seq, launch.name, text)
         allocation.last_uses = None

@@ -5,17 +5,11 @@ work is ordered after.
 """
 
 from collections import deque
-from dataclasses import dataclass, field
 
-from triage.model.operations import (
-    LEGACY_STREAM,
-    PER_THREAD_STREAM,
-    Action,
-    Control,
-    GraphKernel,
-    Launch,
-    Operation,
-)
+from msgspec import Struct, field
+
+from triage.model import operations as ops
+from triage.model.operations import Action
 
 MAX_PENDING = 8192
 """For each stream. A program that never waits must not fill our memory."""
@@ -26,26 +20,24 @@ _END_OF_TIME = 1 << 64
 _RECENT = 8
 
 
-@dataclass(slots=True, eq=False)
-class Graph:
-    launches: list[Launch] = field(default_factory=list)
+class Graph(Struct, eq=False):
+    launches: list[ops.Launch] = []
     is_known: bool = True
     """False once its nodes were changed in ways that the record does not spell out."""
 
 
-class GraphLaunch(Operation, frozen=True):
+class GraphLaunch(ops.Operation, frozen=True):
     graph: Graph
 
 
-@dataclass(slots=True, eq=False)
-class Stream:
+class Stream(Struct, eq=False):
     handle: int
     device: int
     blocking: bool
     """Whether it is ordered with its device's null stream."""
-    clock: dict["Stream", int] = field(default_factory=dict)
-    pending: deque[Operation] = field(default_factory=lambda: deque(maxlen=MAX_PENDING))
-    recent: deque[Operation] = field(default_factory=lambda: deque(maxlen=_RECENT))
+    clock: dict["Stream", int] = {}
+    pending: deque[ops.Operation] = field(default_factory=lambda: deque(maxlen=MAX_PENDING))
+    recent: deque[ops.Operation] = field(default_factory=lambda: deque(maxlen=_RECENT))
     finished_seq: int = -1
     overflow: int = 0
     """How much unfinished work no longer fits in `pending`."""
@@ -71,23 +63,22 @@ class Flight:
         self._events: dict[int, Clock | Graph] = {}
         self._graphs: dict[int, Graph] = {}
 
-    def stream_of(self, operation: Operation) -> Stream:
+    def stream_of(self, operation: ops.Operation) -> Stream:
         handle = operation.stream
         key: object = handle
-        if handle <= LEGACY_STREAM:
-            key = _null_key(operation.device)
-        elif handle == PER_THREAD_STREAM:
+        if handle <= ops.LEGACY_STREAM:
+            key = ("null", operation.device)
+        elif handle == ops.PER_THREAD_STREAM:
             key = (operation.thread, operation.device)
         stream = self.streams.get(key)
         if stream is None:
             # With its creation unrecorded, assume no order: too many suspects beat too few.
-            blocking = handle == PER_THREAD_STREAM
-            stream = self.streams[key] = Stream(
-                handle if handle > LEGACY_STREAM else 0, operation.device, blocking
-            )
+            blocking = handle == ops.PER_THREAD_STREAM
+            shown = handle if handle > ops.LEGACY_STREAM else 0
+            stream = self.streams[key] = Stream(shown, operation.device, blocking)
         return stream
 
-    def submit(self, operation: Operation) -> Stream | None:
+    def submit(self, operation: ops.Operation) -> Stream | None:
         """Queue work and return its stream; None if a stream capture took it, so it did not run."""
         stream = self.stream_of(operation)
         if stream.capture is not None:
@@ -112,22 +103,55 @@ class Flight:
             self._follow_null_stream_rules(stream)
         self._finish(stream.clock)
 
-    def add_kernel_node(self, node: GraphKernel) -> None:
+    def add_kernel_node(self, node: ops.GraphKernel) -> None:
         _add_to_graph(self._graph(node.graph), node.launch)
 
-    def as_graph_launch(self, call: Control) -> GraphLaunch:
+    def as_graph_launch(self, call: ops.Control) -> GraphLaunch:
         return GraphLaunch(*call.head, self._graph(call.handle))
 
-    def apply(self, call: Control) -> None:
-        _HANDLERS[call.action](self, call)
+    def apply(self, call: ops.Control) -> None:
+        match call.action:
+            case Action.RECORD_EVENT:
+                self._record_event(call)
+            case Action.WAIT_FOR_STREAM:
+                self.wait_for(self.stream_of(call))
+            case Action.WAIT_FOR_EVENT if isinstance(clock := self._events.get(call.handle), dict):
+                self._finish(clock)
+            case Action.STREAM_WAITS_FOR_EVENT:
+                self._stream_waits_for_event(call)
+            case Action.DESTROY_EVENT:
+                self._events.pop(call.handle, None)
+            case Action.WAIT_FOR_DEVICE | Action.RESET_DEVICE:
+                for stream in [stream for stream in self.busy if stream.device == call.device]:
+                    self._finish(stream.clock)
+            case Action.CREATE_STREAM if call.stream > ops.PER_THREAD_STREAM:
+                self.streams[call.stream] = Stream(call.stream, call.device, bool(call.other))
+            case Action.DESTROY_STREAM:
+                gone = self.streams.pop(call.stream, None)
+                if gone in self.busy and len(self.busy) > _MAX_BUSY_STREAMS:
+                    self._retire(gone)
+            case Action.BEGIN_CAPTURE:
+                self.stream_of(call).capture = self._graph(call.handle) if call.handle else Graph()
+            case Action.END_CAPTURE:
+                self._end_capture(call)
+            case Action.CREATE_GRAPH:
+                self._graphs[call.handle] = Graph()
+            case Action.COPY_GRAPH:
+                source = self._graph(call.other)
+                self._graphs[call.handle] = Graph(list(source.launches), source.is_known)
+            case Action.DESTROY_GRAPH:
+                self._graphs.pop(call.handle, None)
+            case Action.EDIT_GRAPH:
+                for graph in [self._graph(call.handle)] if call.handle else self._graphs.values():
+                    graph.is_known = False
 
-    def in_flight(self) -> list[tuple[Stream, Operation]]:
+    def in_flight(self) -> list[tuple[Stream, ops.Operation]]:
         """List the unfinished work with its streams, oldest first."""
         work = [(stream, operation) for stream in self.busy for operation in stream.pending]
         return sorted(work, key=lambda pair: pair[1].seq)
 
     def _follow_null_stream_rules(self, stream: Stream) -> None:
-        null = self.streams.get(_null_key(stream.device))
+        null = self.streams.get(("null", stream.device))
         if stream is not null:
             _merge(stream.clock, null.clock if null else {})
             return
@@ -152,19 +176,7 @@ class Flight:
             self._graphs[handle] = Graph(is_known=False)
         return self._graphs[handle]
 
-    def _wait_for_device(self, call: Control) -> None:
-        for stream in [stream for stream in self.busy if stream.device == call.device]:
-            self._finish(stream.clock)
-
-    def _wait_for_stream(self, call: Control) -> None:
-        self.wait_for(self.stream_of(call))
-
-    def _wait_for_event(self, call: Control) -> None:
-        clock = self._events.get(call.handle)
-        if isinstance(clock, dict):
-            self._finish(clock)
-
-    def _record_event(self, call: Control) -> None:
+    def _record_event(self, call: ops.Control) -> None:
         stream = self.stream_of(call)
         if stream.capture is None and (stream.blocking or not stream.handle):
             self._follow_null_stream_rules(stream)
@@ -172,7 +184,7 @@ class Flight:
             self._events = dict(list(self._events.items())[_MAX_EVENTS // 2 :])
         self._events[call.handle] = stream.capture or _merge({}, stream.clock)
 
-    def _stream_waits_for_event(self, call: Control) -> None:
+    def _stream_waits_for_event(self, call: ops.Control) -> None:
         stream, event = self.stream_of(call), self._events.get(call.handle)
         if isinstance(event, Graph):
             if any(other.capture is event for other in self.streams.values()):
@@ -180,18 +192,6 @@ class Flight:
         elif event and stream.capture is None:
             self.order(stream, call.seq)
             _merge(stream.clock, event)
-
-    def _destroy_event(self, call: Control) -> None:
-        self._events.pop(call.handle, None)
-
-    def _create_stream(self, call: Control) -> None:
-        if call.stream > PER_THREAD_STREAM:
-            self.streams[call.stream] = Stream(call.stream, call.device, bool(call.other))
-
-    def _destroy_stream(self, call: Control) -> None:
-        stream = self.streams.pop(call.stream, None)
-        if stream in self.busy and len(self.busy) > _MAX_BUSY_STREAMS:
-            self._retire(stream)
 
     def _retire(self, stream: Stream) -> None:
         """Hand a destroyed stream's work to a shared one, since clocks grow with their number."""
@@ -205,10 +205,7 @@ class Flight:
         for other in self.busy:
             other.clock.pop(stream, None)
 
-    def _begin_capture(self, call: Control) -> None:
-        self.stream_of(call).capture = self._graph(call.handle) if call.handle else Graph()
-
-    def _end_capture(self, call: Control) -> None:
+    def _end_capture(self, call: ops.Control) -> None:
         graph = self.stream_of(call).capture
         for stream in self.streams.values():
             if stream.capture is graph:
@@ -216,52 +213,15 @@ class Flight:
         if call.handle:
             self._graphs[call.handle] = graph or Graph(is_known=False)
 
-    def _create_graph(self, call: Control) -> None:
-        self._graphs[call.handle] = Graph()
 
-    def _copy_graph(self, call: Control) -> None:
-        source = self._graph(call.other)
-        self._graphs[call.handle] = Graph(list(source.launches), source.is_known)
-
-    def _destroy_graph(self, call: Control) -> None:
-        self._graphs.pop(call.handle, None)
-
-    def _edit_graph(self, call: Control) -> None:
-        for graph in [self._graph(call.handle)] if call.handle else self._graphs.values():
-            graph.is_known = False
-
-
-_HANDLERS = {
-    Action.WAIT_FOR_DEVICE: Flight._wait_for_device,
-    Action.RESET_DEVICE: Flight._wait_for_device,
-    Action.WAIT_FOR_STREAM: Flight._wait_for_stream,
-    Action.WAIT_FOR_EVENT: Flight._wait_for_event,
-    Action.RECORD_EVENT: Flight._record_event,
-    Action.STREAM_WAITS_FOR_EVENT: Flight._stream_waits_for_event,
-    Action.DESTROY_EVENT: Flight._destroy_event,
-    Action.CREATE_STREAM: Flight._create_stream,
-    Action.DESTROY_STREAM: Flight._destroy_stream,
-    Action.BEGIN_CAPTURE: Flight._begin_capture,
-    Action.END_CAPTURE: Flight._end_capture,
-    Action.CREATE_GRAPH: Flight._create_graph,
-    Action.COPY_GRAPH: Flight._copy_graph,
-    Action.DESTROY_GRAPH: Flight._destroy_graph,
-    Action.EDIT_GRAPH: Flight._edit_graph,
-}
-
-
-def launches_of(operation: Operation) -> list[Launch]:
+def launches_of(operation: ops.Operation) -> list[ops.Launch]:
     """The kernels that a piece of work runs."""
     if isinstance(operation, GraphLaunch):
         return operation.graph.launches
-    return [operation] if isinstance(operation, Launch) else []
+    return [operation] if isinstance(operation, ops.Launch) else []
 
 
-def _null_key(device: int) -> object:
-    return ("null", device)
-
-
-def _add_to_graph(graph: Graph, operation: Operation) -> None:
+def _add_to_graph(graph: Graph, operation: ops.Operation) -> None:
     if len(graph.launches) < _MAX_GRAPH_KERNELS:
         graph.launches += launches_of(operation)
     else:

@@ -2,7 +2,8 @@
 
 import heapq
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from triage.analysis.state.flight import Stream
 from triage.analysis.state.ranges import Allocation, Ranges

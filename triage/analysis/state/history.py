@@ -47,9 +47,9 @@ class History:
             self._by_graph.clear()
             self._takers.clear()
             self._neighbours.clear()
-            self._add(self._lifetimes, call, "allocate", None, f"allocated {what}")
+            self._add(call, "allocate", f"allocated {what}")
         else:
-            self._add(self._lifetimes, call, "free", None, f"freed {what}")
+            self._add(call, "free", f"freed {what}")
 
     def saw_work(self, work: Operation, stream: Stream) -> None:
         if isinstance(work, Transfer):
@@ -62,7 +62,7 @@ class History:
             row = replace(use, seq=work.seq).as_row()
             (self._takers if self._is_inside(use) else self._neighbours).append(row)
             text = f"argument {row.index} of {row.kernel_short} is {row.pointer}"
-            self._add(self._uses, work, "launch", row.kernel_name, text)
+            self._add(work, "launch", text, row.kernel_name)
 
     def _uses_by(self, work: Operation) -> list[Use]:
         """List the pointers into the allocation, those into the range itself last."""
@@ -77,19 +77,11 @@ class History:
         for verb, address in (("wrote", transfer.destination), ("read", transfer.source)):
             if address is not None and address < self._end and self._start < address + size:
                 amount = size_in_words(size) if transfer.size else "data"
-                self._add(
-                    self._uses, transfer, "transfer", None, f"{verb} {amount} at {address:#x}"
-                )
+                self._add(transfer, "transfer", f"{verb} {amount} at {address:#x}")
 
-    def _add(
-        self,
-        entries: deque[HistoryEntry],
-        call: Operation,
-        action: str,
-        kernel: str | None,
-        text: str,
-    ) -> None:
+    def _add(self, call: Operation, action: str, text: str, kernel: str | None = None) -> None:
         self.total += 1
+        entries = self._lifetimes if action in ("allocate", "free") else self._uses
         entries.append(HistoryEntry(call.seq, action, call.api, call.thread, kernel, text))
 
 

@@ -30,9 +30,8 @@ class Use(Struct, frozen=True):
 
     def as_row(self) -> ArgumentRow:
         name, pointer = self.launch.name, self.pointer
-        return ArgumentRow(
-            name, short_name(name), self.seq, pointer.index, pointer.offset, hex(pointer.value)
-        )
+        where = (self.seq, pointer.index, pointer.offset)
+        return ArgumentRow(name, short_name(name), *where, hex(pointer.value))
 
 
 class Fit(Struct, frozen=True):
@@ -73,10 +72,7 @@ def locate_recorded(address: RecordedAddress, state: ProcessState) -> Location:
 
 
 def locate_live(
-    address: LiveAddress,
-    pairs: Sequence[PointerPair],
-    state: ProcessState,
-    work: Sequence[Operation],
+    address: LiveAddress, pairs: Sequence[PointerPair], state: ProcessState, work: list[Operation]
 ) -> Location:
     """Map a replay's address back through pointer pairs. `work` is what was in flight.
 

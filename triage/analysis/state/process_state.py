@@ -11,19 +11,9 @@ from triage.analysis.state.flight import Flight, GraphLaunch, Stream
 from triage.analysis.state.heap import Heap
 from triage.analysis.state.ranges import Allocation
 from triage.analysis.state.tensors import Tensors
+from triage.model import operations as ops
 from triage.model.archive import ProcessSummary
 from triage.model.memory import Problem
-from triage.model.operations import (
-    Action,
-    Allocate,
-    Control,
-    Free,
-    GraphKernel,
-    Launch,
-    LoadCode,
-    Operation,
-    Transfer,
-)
 from triage.model.recording import Recording
 
 _PAUSE_NS = 10 * 10**9
@@ -46,8 +36,8 @@ class Position(Struct, frozen=True):
 class Watcher(Protocol):
     """Is told what really happened: work under stream capture comes with its graph launch."""
 
-    def saw_work(self, work: Operation, stream: Stream) -> None: ...
-    def saw_memory(self, call: Operation, allocation: Allocation) -> None: ...
+    def saw_work(self, work: ops.Operation, stream: Stream) -> None: ...
+    def saw_memory(self, call: ops.Operation, allocation: Allocation) -> None: ...
 
 
 def state_at(
@@ -77,14 +67,14 @@ class ProcessState:
         self.runs = 1
         self.last_time = 0
         self.position: Position | None = None
-        self.stopped_at: Operation | None = None
+        self.stopped_at: ops.Operation | None = None
         self.stopped_in_capture = False
         self._checks = Checks(self.heap, self.tensors, recording)
         self._watcher = watcher
         self._graph_only_kernels: set[str | None] = set()
         self._devices: set[int] = set()
         self._has_started = self._first_thread_has_freed = False
-        self._first: Operation | None = None
+        self._first: ops.Operation | None = None
         self._frees_at_restart = 0
 
     @property
@@ -112,23 +102,23 @@ class ProcessState:
         span = (self._first.time if self._first else 0, self.last_time)
         return self.tensors is not None and self.tensors.share_a_clock_with(*span)
 
-    def list_in_flight(self) -> list[Operation]:
+    def list_in_flight(self) -> list[ops.Operation]:
         """List the work that no recorded wait covers, oldest first."""
         return [work for _, work in self.flight.in_flight()]
 
     def list_problems(self) -> list[Problem]:
         return self._checks.list_problems(self.trusts_tensors)
 
-    def follow(self, operations: Iterable[Operation], position: Position | None = None) -> None:
+    def follow(self, operations: Iterable[ops.Operation], position: Position | None = None) -> None:
         """Apply operations up to a position, or all of them."""
         handlers: dict[type, Callable[[Any], None]] = {
-            Launch: self._launch,
-            Transfer: self._transfer,
-            Control: self._control,
-            GraphKernel: self._kernel_node,
-            LoadCode: self._load_code,
-            Allocate: self._allocate,
-            Free: self._free,
+            ops.Launch: self._launch,
+            ops.Transfer: self._transfer,
+            ops.Control: self._control,
+            ops.GraphKernel: self._kernel_node,
+            ops.LoadCode: self._load_code,
+            ops.Allocate: self._allocate,
+            ops.Free: self._free,
         }
         self.position, advance = position, self._advance
         for operation in operations:
@@ -138,21 +128,21 @@ class ProcessState:
             elif not self._only_queue(operation, position):
                 return
 
-    def _only_queue(self, operation: Operation, position: Position) -> bool:
+    def _only_queue(self, operation: ops.Operation, position: Position) -> bool:
         """Queue an operation's work without its waits. False if it lies beyond the position."""
         if operation.seq == position.seq:
             self.stopped_at = operation
             self.stopped_in_capture = self.flight.stream_of(operation).capture is not None
-        elif position.moment is not Moment.UNTIL_NEXT_LAUNCH or isinstance(operation, Launch):
+        elif position.moment is not Moment.UNTIL_NEXT_LAUNCH or isinstance(operation, ops.Launch):
             return False
         self._advance(operation)
-        if isinstance(operation, Launch | Transfer):
+        if isinstance(operation, ops.Launch | ops.Transfer):
             self.flight.submit(operation)
-        elif isinstance(operation, Control) and operation.action is Action.LAUNCH_GRAPH:
+        elif isinstance(operation, ops.Control) and operation.action is ops.Action.LAUNCH_GRAPH:
             self.flight.submit(self.flight.as_graph_launch(operation))
         return True
 
-    def _advance(self, operation: Operation) -> None:
+    def _advance(self, operation: ops.Operation) -> None:
         """Move on all that goes by time."""
         time = operation.time
         if not -_PAUSE_NS < time - self.last_time < _PAUSE_NS or self._first is None:
@@ -162,7 +152,7 @@ class ProcessState:
         if self.tensors:
             self.tensors.advance(time, operation.seq)
 
-    def _launch(self, launch: Launch) -> None:
+    def _launch(self, launch: ops.Launch) -> None:
         variant = (launch.name, launch.code_object, launch.block)
         if variant not in self.variants and len(self.variants) < _MAX_VARIANTS:
             self.variants[variant] = launch.seq
@@ -177,7 +167,7 @@ class ProcessState:
             if self._watcher:
                 self._watcher.saw_work(launch, stream)
 
-    def _transfer(self, transfer: Transfer) -> None:
+    def _transfer(self, transfer: ops.Transfer) -> None:
         if digest := transfer.uploaded or transfer.read_back:
             self._checks.blob(transfer, digest, is_fatal=transfer.uploaded is not None)
         if stream := self.flight.submit(transfer):
@@ -187,12 +177,12 @@ class ProcessState:
             if self._watcher:
                 self._watcher.saw_work(transfer, stream)
 
-    def _control(self, call: Control) -> None:
-        if call.action is Action.LAUNCH_GRAPH:
+    def _control(self, call: ops.Control) -> None:
+        if call.action is ops.Action.LAUNCH_GRAPH:
             self._launch_graph(self.flight.as_graph_launch(call))
         else:
             self.flight.apply(call)
-        if call.action is Action.RESET_DEVICE:
+        if call.action is ops.Action.RESET_DEVICE:
             self.heap.restart(call.seq, call.device)
 
     def _launch_graph(self, launch: GraphLaunch) -> None:
@@ -203,11 +193,11 @@ class ProcessState:
             if self._watcher:
                 self._watcher.saw_work(launch, stream)
 
-    def _kernel_node(self, node: GraphKernel) -> None:
+    def _kernel_node(self, node: ops.GraphKernel) -> None:
         self._graph_only_kernels.add(node.launch.name)
         self.flight.add_kernel_node(node)
 
-    def _load_code(self, call: LoadCode) -> None:
+    def _load_code(self, call: ops.LoadCode) -> None:
         used_memory = self.heap.ranges.live or self.heap.frees > self._frees_at_restart
         # Start-up registrations after real work: a writer that met its pid again appended another
         # run (ROCm/rocm-systems 004a7906, hip_capture_writer.cpp).
@@ -221,7 +211,7 @@ class ProcessState:
             self.loaded_code[call.digest] = None
             self._checks.code_object(call, call.digest, is_fatal=not call.is_fat_binary)
 
-    def _allocate(self, call: Allocate) -> None:
+    def _allocate(self, call: ops.Allocate) -> None:
         if call.kind.takes_vram:
             self._devices.add(call.device)
         if call.contents:
@@ -232,7 +222,7 @@ class ProcessState:
         if allocation and self._watcher:
             self._watcher.saw_memory(call, allocation)
 
-    def _free(self, call: Free) -> None:
+    def _free(self, call: ops.Free) -> None:
         stream = self.flight.stream_of(call) if call.stream_ordered else None
         if stream and stream.capture:
             # The graph owns this memory, and gets it back at every launch.

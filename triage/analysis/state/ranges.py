@@ -1,8 +1,8 @@
 """Live and freed address ranges."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sortedcontainers import SortedDict
 
 from triage.analysis.state.flight import Stream
@@ -14,8 +14,7 @@ MAX_FREED = 100_000
 HOT_SHIFT = 20
 
 
-@dataclass(slots=True, eq=False)
-class Allocation:
+class Allocation(Struct, eq=False):
     base: int
     end: int
     kind: MemoryKind
@@ -42,16 +41,9 @@ class Allocation:
         return self.end - self.base
 
     def as_row(self) -> AllocationRow:
-        return AllocationRow(
-            base=hex(self.base),
-            size=self.size if self.exact else None,
-            alloc_seq=self.seq,
-            free_seq=self.free_seq,
-            kind=self.kind,
-            api=self.api,
-            alloc_thread=self.thread,
-            free_thread=self.freed_by.thread if self.freed_by else None,
-        )
+        size, freer = self.size if self.exact else None, self.freed_by
+        lifetime = (self.seq, self.free_seq, self.kind, self.api, self.thread)
+        return AllocationRow(hex(self.base), size, *lifetime, freer.thread if freer else None)
 
 
 class Ranges:

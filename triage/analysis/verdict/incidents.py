@@ -1,9 +1,9 @@
 """Groups a run's messages into incidents: each one cause, with its reports and consequences."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from triage.hip.errors import LAUNCH_FAILURE, STICKY_CODES
@@ -20,16 +20,15 @@ _HEARTBEAT_SECONDS = 60
 _T = TypeVar("_T")
 
 
-@dataclass(eq=False)
-class Incident:
+class Incident(Struct, eq=False):
     """Only this module adds to one."""
 
     run: Run
     cause: Symptom
-    accounts: list[Observation] = field(default_factory=list)
+    accounts: list[Observation] = []
     """Further reports of the cause itself, the fullest first."""
-    consequences: list[Symptom] = field(default_factory=list)
-    doubtful_names: list[str] = field(default_factory=list)
+    consequences: list[Symptom] = []
+    doubtful_names: list[str] = []
     """Kernels that were reported for this incident or for its neighbour."""
 
     def reports(self, kind: type[_T]) -> list[_T]:
@@ -106,10 +105,15 @@ def incidents_of(run: Run) -> list[Incident]:
     _add_details(incidents, run)
     incidents = _blame_hardware(incidents)
     for error in _host_errors(run):
-        causes = [incident for incident in incidents if _explains(incident, error)]
-        _add_symptom(incidents, run, error, _nearest(causes, error) if causes else None)
+        if causes := [incident for incident in incidents if _explains(incident, error)]:
+            _nearest(causes, error).consequences.append(error)
+        else:
+            incidents.append(Incident(run, error))
     for symptom in _last_resorts(run):
-        _add_symptom(incidents, run, symptom, max(incidents, key=lambda i: i.line, default=None))
+        if incidents:
+            max(incidents, key=lambda incident: incident.line).consequences.append(symptom)
+        else:
+            incidents.append(Incident(run, symptom))
     return sorted(incidents, key=lambda incident: incident.line)
 
 
@@ -150,14 +154,6 @@ def _add_gpu_report(
             incident.doubtful_names.append(report.kernel.text)
         follows = True
     (nearest.consequences if follows else nearest.accounts).append(report)
-
-
-def _add_symptom(incidents: list[Incident], run: Run, what: Symptom, of: Incident | None) -> None:
-    """Add a symptom as a consequence of an incident, or else as a new one."""
-    if of:
-        of.consequences.append(what)
-    else:
-        incidents.append(Incident(run, what))
 
 
 def _nearest(incidents: list[Incident], observation: Observation) -> Incident:

@@ -1,11 +1,11 @@
-"""Where in the archive a replay was when it failed."""
+"""Where in the archive a replay was when it failed, and what could have been running there."""
 
 from triage.analysis.state.process_state import Moment, Position, ProcessState
 from triage.analysis.verdict.incidents import Incident
 from triage.hip.kernel_names import could_be, is_cut
 from triage.model.observations import ApiError, Divergence, Mismatch, RunStart, Stall, Symptom
-from triage.model.operations import Launch
-from triage.model.run import AddressSpace, first_known
+from triage.model.operations import Launch, Operation, Transfer
+from triage.model.run import AddressSpace, Trace, first_known
 
 
 def stopping_point(incident: Incident, first_seq: int | None) -> Position | None:
@@ -69,3 +69,31 @@ def fits_the_log(state: ProcessState, incident: Incident) -> bool:
 def is_shown_as(name: str, shown: str) -> bool:
     """Whether playback may print a kernel's name as `shown`."""
     return shown == name or (is_cut(shown) and could_be(shown, name))
+
+
+def list_unfinished(state: ProcessState, trace: Trace, waits: bool) -> list[Operation]:
+    """List what could fault, oldest first. `waits` says that playback waited after each launch.
+
+    Such a wait covers that launch's device, and no other.
+    """
+    waited = dict(state.last_launch_by_device) if waits else {}
+    stop, launch = state.stopped_at, trace.launch
+    has_finished = launch.finished if launch else trace.event_finished
+    if isinstance(stop, Launch) and has_finished and (launch is None or launch.seq == stop.seq):
+        waited[stop.device] = stop.seq
+    return [
+        work
+        for stream, work in state.flight.in_flight()
+        if work.seq > waited.get(stream.device, -1) and _can_fault(work, state)
+    ]
+
+
+def _can_fault(work: Operation, state: ProcessState) -> bool:
+    """Whether work can be the cause. A plain fill or copy returns early, but in bounds is safe."""
+    if not isinstance(work, Transfer) or work.is_async:
+        return True
+    addresses = [address for address in (work.destination, work.source) if address is not None]
+    owners = ((address, state.heap.ranges.live_at(address)) for address in addresses)
+    size = work.size or 0
+    fit = all(owner and address + size <= owner.end for address, owner in owners)
+    return not (addresses and work.size is not None and fit)

@@ -3,17 +3,9 @@
 from itertools import islice
 
 from triage.hip.errors import HIP_ERRORS, ILLEGAL_ADDRESS, STICKY_CODES, HipError
-from triage.logs.patterns.pattern import Found, Pattern, Printer
+from triage.logs.patterns.pattern import Found, Printer, filled
 from triage.logs.regex import linear
-from triage.model.observations import (
-    AllocationFailed,
-    ApiError,
-    Context,
-    FatalError,
-    GaveUp,
-    NvidiaError,
-    UnspecifiedError,
-)
+from triage.model import observations as seen
 from triage.model.verdicts import Cause, FaultClass
 
 QUOTED = (
@@ -33,10 +25,11 @@ HARMLESS = f"{QUOTED}|{HANDLED}"
 # Texts that no other library uses, so they need no "HIP error" before them.
 _DISTINCTIVE_CODES = (98, 100, 209, 700, 701, 702, 710, 719, 900, 901)
 _DISTINCTIVE = tuple(error.text for error in HIP_ERRORS if error.code in _DISTINCTIVE_CODES)
+_ANY_DISTINCTIVE = f"(?P<error>{'|'.join(_DISTINCTIVE)})"
 _NO_ROOM = "out of GPU memory"
 
 
-def read_error(found: Found, kind: type[ApiError] = ApiError) -> ApiError | None:
+def read_error(found: Found, kind: type[seen.ApiError] = seen.ApiError) -> seen.ApiError | None:
     """Read the group `error`, and playback's position if it is there. None for a mere answer."""
     text = found["error"].strip()
     error = _identify(text)
@@ -67,41 +60,39 @@ def _identify(text: str) -> HipError | None:
     return next((error for error in HIP_ERRORS if code and str(error.code) == code[1]), None)
 
 
-def _read_known_error(found: Found) -> ApiError | None:
+def _read_known_error(found: Found) -> seen.ApiError | None:
     return read_error(found) if _identify(found["error"]) else None
 
 
-def _read_sticky_error(found: Found) -> ApiError | None:
+def _read_sticky_error(found: Found) -> seen.ApiError | None:
     """Read only a GPU fault, which is real even when the program reports it as a warning."""
     error = read_error(found)
     return error if error and error.code in STICKY_CODES else None
 
 
-def _read_cuda_error(found: Found) -> ApiError | NvidiaError | None:
+def _read_cuda_error(found: Found) -> seen.ApiError | seen.NvidiaError | None:
     """Read it as HIP's, since ROCm builds say CUDA too, unless PyTorch's next line says not."""
     is_nvidias = found.search_below(r"(Search for `cudaError)", 1)
-    return NvidiaError() if is_nvidias else _read_known_error(found)
+    return seen.NvidiaError() if is_nvidias else _read_known_error(found)
 
 
-def _read_tensile_list(found: Found) -> FatalError:
+def _read_tensile_list(found: Found) -> seen.FatalError:
     """Read rocBLAS's list of the GPUs that it has code for. An empty one is a broken install."""
     lines = list(islice(found.below, 3))
     if lines and "List of available" in lines[0] and not any("Tensile" in x for x in lines[1:]):
-        return FatalError(FaultClass.LIBRARY_MISMATCH, library="rocBLAS")
-    return FatalError(FaultClass.ARCH_MISMATCH, architecture=found.get("arch"))
+        return seen.FatalError(FaultClass.LIBRARY_MISMATCH, library="rocBLAS")
+    return seen.FatalError(FaultClass.ARCH_MISMATCH, architecture=found.get("arch"))
 
 
 PATTERNS = (
     # XLA's allocator then asks for less (openxla/xla, xla/tsl/framework/bfc_allocator.cc).
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         "] failed to allocate",
         r"rocm_driver\.cc:\d+\] failed to allocate",
-        Context(),
+        seen.Context(),
         unless="|".join(error.text for error in HIP_ERRORS if error.code in STICKY_CODES),
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         (
             *("out of memory. Tried to allocate", "OutOfMemoryError: ", "! Allocation on device"),
             *("RESOURCE_EXHAUSTED", "out of GPU memory", "memory space failed to allocate"),
@@ -109,91 +100,64 @@ PATTERNS = (
         r"(?:HIP|CUDA) out of memory\. Tried to allocate|RESOURCE_EXHAUSTED: Out of memory"
         r"|torch\.(?:cuda\.)?OutOfMemoryError: |!!! Allocation on device"
         r"|System is out of GPU memory|Kokkos ERROR: HIP\w* memory space failed to allocate",
-        FatalError(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
+        seen.FatalError(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
         unless=HARMLESS,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("Malloc failed: out of memory", "failed to allocate ROCm"),
         r"Malloc failed: out of memory|failed to allocate ROCm\d+ buffer",
-        AllocationFailed(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
+        seen.AllocationFailed(FaultClass.REPLAY_OOM, _NO_ROOM, cause=Cause.GPU_OUT_OF_MEMORY),
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("failed to load model", "exiting due to model loading error", "failed to create context"),
         r"failed to load model|exiting due to model loading error|failed to create context",
-        GaveUp(),
+        seen.GaveUp(),
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         "rocBLAS error: Cannot read",
         r"rocBLAS error: Cannot read(?: .*TensileLibrary(?:.*GPU arch ?: ?(?P<arch>\w+))?|\s*$)",
         _read_tensile_list,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         "Illegal address in hip",
         r"Illegal address in (?P<api>hip\w+)",
-        lambda found: ApiError(
-            FaultClass.ILLEGAL_MEMORY_ACCESS, code=ILLEGAL_ADDRESS, api=found["api"]
-        ),
+        filled(seen.ApiError, FaultClass.ILLEGAL_MEMORY_ACCESS, code=ILLEGAL_ADDRESS),
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("CUDA error", "CUDA Error", "Cuda failure"),
         r"(?:CUDA [eE]rror|Cuda failure)(?P<error>[: ].*)",
         _read_cuda_error,
         unless=HARMLESS,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("HIP error: ", "Hip error: ", "ROCm error: ", "Triton Error [HIP]"),
         r"(?:HIP error|Hip error|ROCm error|Triton Error \[HIP\]): +(?P<error>[^{%\s].*)",
         read_error,
         unless=HARMLESS,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("HIP error", "HIP Error", "Hip error", "hip error", "HIP failure", "HIP Failure"),
         r"(?i)HIP (?:error|failure)(?P<error>[: ].*)",
         _read_known_error,
         unless=HARMLESS,
     ),
     # The checking macro that AMD's samples have spread.
-    Pattern(
-        Printer.APPLICATION,
-        "error: '",
-        r"error: '(?P<error>[\w -]+'\(\d+\)) at ",
-        _read_known_error,
-        unless=HARMLESS,
+    Printer.APPLICATION.prints(
+        "error: '", r"error: '(?P<error>[\w -]+'\(\d+\)) at ", _read_known_error, unless=HARMLESS
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("unhandled cuda error", "RuntimeError: miopenStatus"),
         r"(?:NCCL [eE]rror.*|RuntimeError: )(?P<reason>unhandled cuda error|miopenStatus\w+)",
-        lambda found: UnspecifiedError(FaultClass.REPLAY_FATAL_API, found["reason"]),
+        filled(seen.UnspecifiedError, FaultClass.REPLAY_FATAL_API),
         unless=QUOTED,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("hipError", "HIP_ERROR_"),
         r"(?:(?i:error|fail|fatal|exception|returned)\b|INTERNAL:).*?"
         r"(?P<error>(?:hipError[A-Z]|hipError_t\(\d|HIP_ERROR_[A-Z]).*)",
         _read_known_error,
         unless=f"{HARMLESS}|(?i:expect)|hipErrorNotFound",
     ),
-    Pattern(
-        Printer.APPLICATION,
-        _DISTINCTIVE,
-        f"(?P<error>{'|'.join(_DISTINCTIVE)})",
-        read_error,
-        unless=HARMLESS,
-    ),
-    Pattern(
-        Printer.APPLICATION,
-        _DISTINCTIVE,
-        f"(?P<error>{'|'.join(_DISTINCTIVE)})",
-        _read_sticky_error,
-        unless=QUOTED,
-    ),
+    Printer.APPLICATION.prints(_DISTINCTIVE, _ANY_DISTINCTIVE, read_error, unless=HARMLESS),
+    Printer.APPLICATION.prints(_DISTINCTIVE, _ANY_DISTINCTIVE, _read_sticky_error, unless=QUOTED),
 )

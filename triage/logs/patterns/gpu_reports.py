@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from triage.hip.kernel_names import ends_inside_its_scope, is_cut
 from triage.logs.patterns.pattern import Found, to_number
 from triage.logs.regex import linear
-from triage.model.observations import (
-    DriverFault,
-    FaultBracket,
-    GpuFault,
-    KernelDump,
-    QueueAbort,
-    QueueError,
-    ReportedName,
-)
+from triage.model import observations as seen
 from triage.model.verdicts import NO_REASON, FaultClass
 from triage.wording.notes import Note
 
@@ -51,7 +45,7 @@ _SQUEEZED_ADDRESS = (
 )
 
 
-def read_fault(found: Found) -> GpuFault | None:
+def read_fault(found: Found) -> seen.GpuFault | None:
     """Read a fault line without its spaces, since a wrap may fall anywhere and eat one."""
     report = _squeezed(found["rest"])
     for line in islice(found.below, _WRAPPED_LINES):
@@ -63,59 +57,60 @@ def read_fault(found: Found) -> GpuFault | None:
     if node is None and address is None:
         return None
     agent = _group(r"handle:(\w+)", report)
-    return GpuFault(_REASONS[reason or NO_REASON], reason, address=address, node=node, agent=agent)
+    fault_class = _REASONS[reason or NO_REASON]
+    return seen.GpuFault(fault_class, reason, address=address, node=node, agent=agent)
 
 
-def read_bracket(found: Found) -> FaultBracket:
+def read_bracket(found: Found) -> seen.FaultBracket:
     rest = found["rest"]
     if "kernel:" not in rest and "]" not in rest:
         rest += " " + next(found.below, "")
     return _bracket(rest)
 
 
-def read_queue_abort(found: Found) -> QueueError | None:
+def read_queue_abort(found: Found) -> seen.QueueError | None:
     rest = _with_whole_status(found["rest"] + found["start_lost"], found.below)
-    return _queue_error(QueueAbort, rest, found.get("queue")) if "borting" in rest else None
+    return _queue_error(seen.QueueAbort, rest, found.get("queue")) if "borting" in rest else None
 
 
-def read_queue_error(found: Found) -> QueueError:
+def read_queue_error(found: Found) -> seen.QueueError:
     """Read an error's status. One that names its queue is that queue's end."""
-    kind = QueueAbort if found["queue"] else QueueError
+    kind = seen.QueueAbort if found["queue"] else seen.QueueError
     return _queue_error(kind, _with_whole_status(found["rest"], found.below), found.get("queue"))
 
 
-def read_dumped_name(found: Found) -> KernelDump:
+def read_dumped_name(found: Found) -> seen.KernelDump:
     """Read a dump's name. Single words between it and the packet are the name, wrapped."""
     name, pieces = found["name"].strip(), ""
     for line in islice(found.below, 32):
         if line.startswith("VGPU"):
-            return KernelDump(_reported(name + pieces), has_packet=True)
+            return seen.KernelDump(_reported(name + pieces), has_packet=True)
         if not linear(r"[\w$.]+").fullmatch(line):
             break
         pieces += line
-    return KernelDump(_reported(name))
+    return seen.KernelDump(_reported(name))
 
 
-def read_wave(found: Found) -> QueueError:
+def read_wave(found: Found) -> seen.QueueError:
     status = found["status"]
     is_fault = "VIOLATION" in status or "ADDRESS_ERROR" in status
     fault_class = _ILLEGAL if is_fault else FaultClass.REPLAY_ABORTED
-    return QueueError(fault_class, status, kernel=_reported(found["name"]), status=status)
+    return seen.QueueError(fault_class, status, kernel=_reported(found["name"]), status=status)
 
 
-def read_agent_event(found: Found) -> FaultBracket:
+def read_agent_event(found: Found) -> seen.FaultBracket:
     fault_class = FaultClass.READ_ONLY_PAGE_FAULT if "read-only" in found["rest"] else _ILLEGAL
     page = found.search_below(r"Faulting page: (0x[0-9a-fA-F]+)", 2)
-    return FaultBracket(fault_class, address=to_number(page))
+    return seen.FaultBracket(fault_class, address=to_number(page))
 
 
-def read_driver_fault(found: Found) -> DriverFault:
+def read_driver_fault(found: Found) -> seen.DriverFault:
     address = to_number(found.search_below(r"starting at address (0x[0-9a-f]{16})", 4))
     note = Note.KERNEL_LOG_SPANS_ALL()
-    return DriverFault(_ILLEGAL, address=address, pasid=found["pasid"], note=note)
+    return seen.DriverFault(_ILLEGAL, address=address, pasid=found["pasid"], note=note)
 
 
-def read_gpu_sanitizer(found: Found) -> GpuFault:
+def read_gpu_sanitizer(found: Found) -> seen.GpuFault:
     """Read a GPU ASan report. A lone frame is the kernel; of several, any may be a callee."""
     frames: list[str] = []
     address = None
@@ -127,39 +122,28 @@ def read_gpu_sanitizer(found: Found) -> GpuFault:
             break
         if frame := linear(r"#\d+ 0x[0-9a-f]+ +(?:in (.+?)(?: at \S+| \S+:\d+.*)?$)?").search(line):
             frames.append(frame[1] or "")
-    return GpuFault(
-        _ILLEGAL,
-        found["check"],
-        address=address,
-        kernel=_reported(frames[0]) if len(frames) == 1 else None,
-        outermost_frame=frames[-1] if len(frames) > 1 else None,
-        note=Note.EXACT_ADDRESS(),
-    )
+    fault = seen.GpuFault(_ILLEGAL, found["check"], address=address, note=Note.EXACT_ADDRESS())
+    if len(frames) == 1:
+        return replace(fault, kernel=_reported(frames[0]))
+    return replace(fault, outermost_frame=frames[-1] if frames else None)
 
 
-def _queue_error(kind: type[QueueError], text: str, queue: str | None) -> QueueError:
+def _queue_error(kind: type[seen.QueueError], text: str, queue: str | None) -> seen.QueueError:
     name = _group(r"HSA_STATUS_ERROR_?(\w*)", text)
     if name is None:
         code = _group(r"(?i)(?:status|code): (0x[0-9a-f]+)", text) or ""
         name = _STATUS_CODES.get(code.lower(), "")
     status = f"HSA_STATUS_ERROR_{name}".rstrip("_")
     bracket = _bracket(_group(r"\[((?:host|GPU index|kernel): .*)", text) or "")
-    return kind(
-        _STATUSES.get(name, FaultClass.REPLAY_ABORTED),
-        status,
-        address=bracket.address,
-        kernel=bracket.kernel,
-        host=bracket.host,
-        gpu=bracket.gpu,
-        queue=queue,
-        status=status,
-    )
+    fault_class = _STATUSES.get(name, FaultClass.REPLAY_ABORTED)
+    error = kind(fault_class, status, queue=queue, status=status, kernel=bracket.kernel)
+    return replace(error, address=bracket.address, host=bracket.host, gpu=bracket.gpu)
 
 
-def _bracket(text: str) -> FaultBracket:
+def _bracket(text: str) -> seen.FaultBracket:
     """Read what follows the opening bracket. A name with no closing one was cut."""
     head, _, name = text.partition("kernel:")
-    kernel = ReportedName(name.strip(), is_cut=True) if name.strip() else None
+    kernel = seen.ReportedName(name.strip(), is_cut=True) if name.strip() else None
     depth = 1
     for position, character in enumerate(name):
         depth += (character == "[") - (character == "]")
@@ -168,13 +152,13 @@ def _bracket(text: str) -> FaultBracket:
             break
     address = _address_in(_squeezed(head).replace("]", ","))
     host, gpu = _group(r"host: ([^,\]]+)", head), _group(r"GPU index: (\d+)", head)
-    return FaultBracket(_ILLEGAL, address=address, kernel=kernel, host=host, gpu=gpu)
+    return seen.FaultBracket(_ILLEGAL, address=address, kernel=kernel, host=host, gpu=gpu)
 
 
-def _reported(name: str) -> ReportedName | None:
+def _reported(name: str) -> seen.ReportedName | None:
     if name in _PLACEHOLDERS:
         return None
-    return ReportedName(name, is_cut(name) or ends_inside_its_scope(name))
+    return seen.ReportedName(name, is_cut(name) or ends_inside_its_scope(name))
 
 
 def _with_whole_status(rest: str, below: Iterator[str]) -> str:

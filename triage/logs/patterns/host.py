@@ -3,16 +3,9 @@
 from itertools import islice
 
 from triage.logs.patterns.api_errors import HANDLED, HARMLESS
-from triage.logs.patterns.pattern import Found, Pattern, Printer
+from triage.logs.patterns.pattern import Found, Printer, filled, noted
 from triage.logs.regex import linear
-from triage.model.observations import (
-    Context,
-    FatalError,
-    SanitizerSite,
-    Serialization,
-    Signal,
-    TimeLimit,
-)
+from triage.model import observations as seen
 from triage.model.verdicts import Cause, FaultClass
 from triage.wording.notes import Note
 
@@ -28,58 +21,48 @@ _SIGNALS = {
 _SIGNAL_WORDS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception"
 _SIGNAL_KEYWORDS = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "point ex")
 # AMD_SERIALIZE_KERNEL=1 waits only before a launch (ROCm/clr, rocclr/utils/flags.hpp).
-_WAITS_AFTER_LAUNCH = {
-    ("AMD_SERIALIZE_KERNEL", "2"),
-    ("AMD_SERIALIZE_KERNEL", "3"),
-    ("HIP_LAUNCH_BLOCKING", "1"),
-}
+_WAITS_AFTER_LAUNCH = {"AMD_SERIALIZE_KERNEL": ("2", "3"), "HIP_LAUNCH_BLOCKING": ("1",)}
 
 
-def read_signal(found: Found) -> Signal:
+read_no_device = filled(seen.FatalError, FaultClass.NO_DEVICE)
+_read_library_error = filled(seen.FatalError, FaultClass.LIBRARY_MISMATCH)
+
+
+def read_signal(found: Found) -> seen.Signal:
     numbers = (number for number, names in _SIGNALS.items() if found["name"] in names)
-    return Signal(FaultClass.REPLAY_CRASHED, number=next(numbers, found.number("signal")))
+    return seen.Signal(FaultClass.REPLAY_CRASHED, number=next(numbers, found.number("signal")))
 
 
-def read_no_device(found: Found) -> FatalError:
-    return FatalError(FaultClass.NO_DEVICE, found.get("reason"), found.number("code"))
-
-
-def _read_library_error(found: Found) -> FatalError:
-    return FatalError(FaultClass.LIBRARY_MISMATCH, found["reason"], library=found["library"])
-
-
-def _read_sanitizer_error(found: Found) -> FatalError:
+def _read_sanitizer_error(found: Found) -> seen.FatalError:
     check = found.get("check")
-    return FatalError(FaultClass.HOST_SANITIZER, check, sanitizer_check=check)
+    return seen.FatalError(FaultClass.HOST_SANITIZER, check, sanitizer_check=check)
 
 
-def _read_sanitizer_site(found: Found) -> SanitizerSite:
+def _read_sanitizer_site(found: Found) -> seen.SanitizerSite:
     for line in islice(found.below, 8):
         if ": runtime error: " in line:
             break
         if library := linear(r"\(([^()\s]+\.so[\d.]*)\+0x").search(line):
-            return SanitizerSite(found["site"], library[1])
-    return SanitizerSite(found["site"], None)
+            return seen.SanitizerSite(found["site"], library[1])
+    return seen.SanitizerSite(found["site"], None)
 
 
-def _read_serialization(found: Found) -> Serialization | None:
+def _read_serialization(found: Found) -> seen.Serialization | None:
     line = found["line"]
     given = linear(r"(AMD_SERIALIZE_KERNEL|HIP_LAUNCH_BLOCKING)[=:] ?['\"]?(\d+)").findall(line)
     if not given and "unset " not in line:
         return None
-    return Serialization(is_on=not _WAITS_AFTER_LAUNCH.isdisjoint(dict(given).items()))
+    return seen.Serialization(any(v in _WAITS_AFTER_LAUNCH[n] for n, v in dict(given).items()))
 
 
 SET_UP = (
-    Pattern(
-        Printer.HIP,
+    Printer.HIP.prints(
         (" current devices", "is not compatible with the device"),
         r"Unable to find code object for all current devices|hipErrorNoBinaryForGpu: .* devices"
-        r"|program ISA \S+ is not compatible with the device ISA \S*?(?P<arch>gfx\w+)",
-        lambda found: FatalError(FaultClass.ARCH_MISMATCH, architecture=found.get("arch")),
+        r"|program ISA \S+ is not compatible with the device ISA \S*?(?P<architecture>gfx\w+)",
+        filled(seen.FatalError, FaultClass.ARCH_MISMATCH),
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("No HIP GPUs are available", "ROCk module is NOT loaded", "Unable to open /dev/kfd"),
         r"(?P<reason>No HIP GPUs are available|ROCk module is NOT loaded"
         r"|Unable to open /dev/kfd read-write: [\w ]+)",
@@ -87,57 +70,48 @@ SET_UP = (
         unless=HARMLESS,
     ),
     # Whatever the code, a runtime that cannot start has no GPU to offer.
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("hipInit: ", "Tensile host: No devices", "hsa api call failure at"),
         r"(?P<reason>(?:failed call to|HIP) hipInit: .*\S|Tensile host: No devices found)"
         r"|hsa api call failure at.*rocminfo",
         read_no_device,
         unless=HARMLESS,
     ),
-    Pattern(
-        Printer.LOADER,
+    Printer.LOADER.prints(
         "cannot open shared object file",
         r"(?:error while loading shared libraries|(?:Import|OS|Runtime)Error): (?:.* )?"
         r"(?P<reason>(?P<library>\S+): cannot open shared object file)",
         _read_library_error,
         unless=HANDLED,
     ),
-    Pattern(
-        Printer.LOADER,
+    Printer.LOADER.prints(
         "undefined symbol: ",
         r"(?:symbol lookup error|(?:Import|OS)Error): (?P<library>\S+): "
         r"(?P<reason>undefined symbol: [^\s,]+)",
         _read_library_error,
         unless=HANDLED,
     ),
-    Pattern(
-        Printer.LOADER,
+    Printer.LOADER.prints(
         "' not found (required by",
         r"(?P<library>\S+): (?P<reason>version `[^']+' not found) \(required by",
         _read_library_error,
         unless=HANDLED,
     ),
-    Pattern(
-        Printer.LOADER,
+    Printer.LOADER.prints(
         "error while loading shared libraries",
         r"error while loading shared libraries: (?P<reason>(?P<library>[^\s:]+).*)",
         _read_library_error,
     ),
-    Pattern(
-        Printer.HIP,
+    Printer.HIP.prints(
         ("Failed to load COMGR", "COMGR failed to get code object ISA name"),
         r"(?P<reason>Failed to load COMGR (?:library|function \w+)|COMGR failed to get .* name)",
-        lambda found: FatalError(
-            FaultClass.LIBRARY_MISMATCH, found["reason"], library="libamd_comgr"
-        ),
+        filled(seen.FatalError, FaultClass.LIBRARY_MISMATCH, library="libamd_comgr"),
     ),
-    Pattern(
-        Printer.DRIVER,
+    Printer.DRIVER.prints(
         ("oom-kill", "of memory: Kill", "oom_kill event", "OOMKilled"),
         r"invoked oom-killer|[Oo]ut of memory: Kill(?:ed)? process|with result 'oom-kill'"
         r"|Detected [1-9]\d* oom.kill event|\bOOMKilled\b",
-        FatalError(
+        seen.FatalError(
             FaultClass.REPLAY_OOM,
             "out of host memory",
             cause=Cause.HOST_OUT_OF_MEMORY,
@@ -148,61 +122,51 @@ SET_UP = (
 )
 
 SANITIZERS = (
-    Pattern(
-        Printer.SANITIZER,
+    Printer.SANITIZER.prints(
         ("LeakSanitizer: detected", "WARNING: ThreadSanitizer"),
         r"(?P<tool>(?:Leak|Thread)Sanitizer): (?P<kind>[a-z -]*[a-z])",
-        lambda found: Context(note=Note.SANITIZER_WENT_ON(tool=found["tool"], kind=found["kind"])),
+        noted(seen.Context, Note.SANITIZER_WENT_ON),
     ),
-    Pattern(
-        Printer.SANITIZER,
-        "Sanitizer",
-        r"(?:ERROR|FATAL): (?P<check>\w+Sanitizer: [\w-]+)",
-        _read_sanitizer_error,
+    Printer.SANITIZER.prints(
+        "Sanitizer", r"(?:ERROR|FATAL): (?P<check>\w+Sanitizer: [\w-]+)", _read_sanitizer_error
     ),
-    Pattern(
-        Printer.SANITIZER,
+    Printer.SANITIZER.prints(
         "SUMMARY: AddressSanitizer",
         r"SUMMARY: (?P<check>AddressSanitizer: [A-Za-z][\w-]+)",
         _read_sanitizer_error,
     ),
-    Pattern(
-        Printer.SANITIZER,
+    Printer.SANITIZER.prints(
         ": runtime error: ",
         r"(?P<site>[^\s:]+:\d+)(?::\d+)?: runtime error: ",
         _read_sanitizer_site,
     ),
-    Pattern(Printer.SANITIZER, "==ABORTING", r"==\d+==ABORTING", _read_sanitizer_error),
+    Printer.SANITIZER.prints("==ABORTING", r"==\d+==ABORTING", _read_sanitizer_error),
 )
 
 TIME_LIMITS = (
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         "Watchdog caught collective operation timeout",
         r"Watchdog caught collective operation timeout",
-        TimeLimit(
+        seen.TimeLimit(
             FaultClass.HANG, "collective operation timeout", note=Note.WAITS_FOR_ANOTHER_RANK()
         ),
     ),
-    Pattern(
-        Printer.SUPERVISOR,
+    Printer.SUPERVISOR.prints(
         ("atchdog timeout (", "timed out after", "Timeout (", "***Timeout", "DUE TO TIME LIMIT"),
         r"[Ww]atchdog timeout \(|The action '.*' has timed out after|Timeout \(\d+:\d\d:[\d.]+\)!"
         r"|\*\*\*Timeout|CANCELLED .*DUE TO TIME LIMIT",
-        TimeLimit(FaultClass.HANG, "time limit", note=Note.SUPERVISORS_LIMIT()),
+        seen.TimeLimit(FaultClass.HANG, "time limit", note=Note.SUPERVISORS_LIMIT()),
     ),
 )
 
 SIGNALS = (
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("Fatal Python error: ", "srun: error: ", "exited on signal"),
         r"(?:Fatal Python error: |srun: error: \S+ tasks? \S+ |exited on signal \d+ \()"
         rf"(?P<name>{_SIGNAL_WORDS}|Killed)",
         read_signal,
     ),
-    Pattern(
-        Printer.SUPERVISOR,
+    Printer.SUPERVISOR.prints(
         (*_SIGNAL_KEYWORDS, "Killed"),
         rf"(?:^|[:|\]>)Z] +|\d |it/s\]|s/it\])(?P<name>{_SIGNAL_WORDS}|Killed)"
         r"(?: *\(core dumped\)|\s*$|   +\S)",
@@ -211,22 +175,16 @@ SIGNALS = (
         ends_run=True,
         may_start_line=True,
     ),
-    Pattern(
-        Printer.SUPERVISOR,
-        "(core dumped)",
-        rf"(?P<name>{_SIGNAL_WORDS})? *\(core dumped\)",
-        read_signal,
-        ends_run=True,
+    Printer.SUPERVISOR.prints(
+        "(core dumped)", rf"(?P<name>{_SIGNAL_WORDS})? *\(core dumped\)", read_signal, ends_run=True
     ),
-    Pattern(
-        Printer.SUPERVISOR,
+    Printer.SUPERVISOR.prints(
         ("Subprocess aborted", "***Exception: SegFault"),
         r"(?:Subprocess |\*\*\*Exception: )(?P<name>aborted|SegFault)",
         read_signal,
         ends_run=True,
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"),
         r"(?:(?:received|with) signal |died with <Signals\.|\*\*\* |(?:^|: |\| ))"
         r"(?P<name>SIG(?:SEGV|ABRT|BUS|ILL|FPE))(?:[,:] | received| \(|\s*$)",
@@ -234,25 +192,20 @@ SIGNALS = (
         unless=r"(?i)handler",
         may_start_line=True,
     ),
-    Pattern(
-        Printer.SUPERVISOR,
-        "failed (exitcode: -",
-        r"failed \(exitcode: -(?P<signal>[46789]|11)\)",
-        read_signal,
+    Printer.SUPERVISOR.prints(
+        "failed (exitcode: -", r"failed \(exitcode: -(?P<signal>[46789]|11)\)", read_signal
     ),
-    Pattern(
-        Printer.APPLICATION,
+    Printer.APPLICATION.prints(
         ("EXCEPTION_ACCESS_VIOLATION", "Windows fatal exception: access", "Exception 0xc0000005"),
         r": EXCEPTION_ACCESS_VIOLATION|Windows fatal exception: access|Exception 0xc0000005",
-        Signal(FaultClass.REPLAY_CRASHED, "access violation"),
+        seen.Signal(FaultClass.REPLAY_CRASHED, "access violation"),
     ),
-    Pattern(Printer.DRIVER, "segfault at ", r"\[\d+\]: (?P<name>segfault) at ", read_signal),
+    Printer.DRIVER.prints("segfault at ", r"\[\d+\]: (?P<name>segfault) at ", read_signal),
 )
 
 SETTINGS = (
     # The runtime never prints these. Only an echoed command or environment shows them.
-    Pattern(
-        Printer.SUPERVISOR,
+    Printer.SUPERVISOR.prints(
         ("AMD_SERIALIZE_KERNEL", "HIP_LAUNCH_BLOCKING"),
         r"(?P<line>.*)",
         _read_serialization,

@@ -1,19 +1,12 @@
 """The text of `hrr-playback --info`, for one process or for a capture root."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from triage.logs.patterns.pattern import Found, Pattern, Printer, to_number
+from triage.logs.patterns.pattern import Found, Printer, to_number
 from triage.logs.regex import linear
-from triage.model.observations import (
-    ApiTable,
-    ArchiveTotals,
-    KernelTable,
-    ListedProcess,
-    ProcessTable,
-)
+from triage.model import observations as seen
 
-_info = partial(Pattern, Printer.INFO)
+_info = Printer.INFO.prints
 
 
 def _iter_rows(found: Found, row: str) -> Iterator[tuple[str, ...]]:
@@ -25,24 +18,24 @@ def _iter_rows(found: Found, row: str) -> Iterator[tuple[str, ...]]:
             return
 
 
-def _read_total(found: Found) -> ArchiveTotals:
+def _read_total(found: Found) -> seen.ArchiveTotals:
     is_complete = {"yes": True, "NO": False}.get(found["complete"])
-    return ArchiveTotals(found.number("events"), found.number("launches"), is_complete)
+    return seen.ArchiveTotals(found.number("events"), found.number("launches"), is_complete)
 
 
-def _read_apis(found: Found) -> ApiTable:
-    return ApiTable(tuple(api for (api,) in _iter_rows(found, r"(\w+) +\d+")))
+def _read_apis(found: Found) -> seen.ApiTable:
+    return seen.ApiTable(tuple(api for (api,) in _iter_rows(found, r"(\w+) +\d+")))
 
 
-def _read_kernels(found: Found) -> KernelTable:
+def _read_kernels(found: Found) -> seen.KernelTable:
     rows = _iter_rows(found, r"([^\t]*\S) +(\d+)")
-    return KernelTable(tuple((name, to_number(launches) or 0) for name, launches in rows))
+    return seen.KernelTable(tuple((name, to_number(launches) or 0) for name, launches in rows))
 
 
-def _read_processes(found: Found) -> ProcessTable:
+def _read_processes(found: Found) -> seen.ProcessTable:
     rows = _iter_rows(found, r"(\d+) +\d+ +(yes|NO) +(\d+) .*")
-    listed = (ListedProcess(pid, said == "yes", to_number(n) or 0) for pid, said, n in rows)
-    return ProcessTable(tuple(listed))
+    listed = (seen.ListedProcess(pid, said == "yes", to_number(n) or 0) for pid, said, n in rows)
+    return seen.ProcessTable(tuple(listed))
 
 
 PATTERNS = (

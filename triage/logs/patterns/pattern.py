@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from functools import cache, partial
 from itertools import islice
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import fields
 
 from triage.logs.regex import linear
 from triage.logs.wrappers import own_words
 from triage.model.observations import Observation
+from triage.wording.notes import Note
 
 
 class Printer(Enum):
@@ -24,6 +28,11 @@ class Printer(Enum):
     PLAYBACK = auto()
     INFO = auto()
     TRIAGE = auto()
+
+    @property
+    def prints(self) -> Callable[..., "Pattern"]:
+        """Makes a row for one of its messages."""
+        return partial(Pattern, self)
 
 
 class Found(Struct, frozen=True):
@@ -72,6 +81,26 @@ class Pattern(Struct, frozen=True, eq=False):
         if found is None or (self.unless and linear(self.unless).search(own_words(line))):
             return None
         return self.says(Found(found.groupdict(), below)) if callable(self.says) else self.says
+
+
+def filled(kind: Any, *first: object, **fixed: object) -> Callable[[Found], Any]:
+    """Make a reader that gives each named group to the field of that name, as that field's type."""
+
+    def read(found: Found) -> Any:
+        given = {n: found.number(n) if n in _numbers(kind) else found.get(n) for n in found.groups}
+        return kind(*first, **fixed | {n: value for n, value in given.items() if value is not None})
+
+    return read
+
+
+@cache
+def _numbers(kind: type[Observation]) -> set[str]:
+    return {field.name for field in fields(kind) if field.type in (int, int | None)}
+
+
+def noted(kind: type[Observation], note: Note) -> Callable[[Found], Observation]:
+    """Make a reader for a message that adds a note. The named groups fill the note's fields."""
+    return lambda found: kind(note=note(**found.groups))
 
 
 def to_number(text: str | None) -> int | None:

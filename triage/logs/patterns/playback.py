@@ -6,43 +6,29 @@ from msgspec.structs import replace
 
 from triage.logs.patterns.api_errors import read_error
 from triage.logs.patterns.host import read_no_device
-from triage.logs.patterns.pattern import Found, Pattern, Printer
+from triage.logs.patterns.pattern import Found, Pattern, Printer, filled, noted
 from triage.model import observations as seen
 from triage.model.verdicts import FaultClass
 from triage.wording.notes import Note
 
-_playback = partial(Pattern, Printer.PLAYBACK)
+_playback = Printer.PLAYBACK.prints
 _ending = partial(Pattern, Printer.PLAYBACK, ends_run=True)
 
 _EVENT = r"T(?P<thread>\d+) Event (?P<index>\d+) \((?P<api>\w+)\)"
 _ERROR = r"(?P<error>\d+(?: \([^)]*\))?)"
+_DIRTY_GPU = "the GPU was in an error state before the replay began"
+_read_damage = filled(seen.FatalError, FaultClass.ARCHIVE_DAMAGED)
+_read_fatal = filled(seen.ApiError, FaultClass.REPLAY_FATAL_API)
+_read_failed_wait = partial(read_error, kind=seen.WaitFailed)
 
 
 def _caveat(keywords: str | tuple[str, ...], expression: str, note: Note) -> Pattern:
-    """Make a row for a message that only adds a note. Its groups fill the note's fields."""
-    return _playback(keywords, expression, lambda found: seen.Context(note=note(**found.groups)))
-
-
-def _read_failed_wait(found: Found) -> seen.ApiError | None:
-    return read_error(found, seen.WaitFailed)
+    return _playback(keywords, expression, noted(seen.Context, note))
 
 
 def _read_guard_fault(found: Found) -> seen.ApiError | None:
     error = _read_failed_wait(found)
     return error and replace(error, note=Note.GUARD_FAULT())
-
-
-def _read_damage(found: Found) -> seen.FatalError:
-    return seen.FatalError(FaultClass.ARCHIVE_DAMAGED, found["reason"])
-
-
-def _read_fatal(found: Found) -> seen.ApiError:
-    return seen.ApiError(FaultClass.REPLAY_FATAL_API, found.get("reason"), api=found.get("api"))
-
-
-def _read_check_totals(found: Found) -> seen.CheckTotals:
-    groups = ("passed", "close", "failed", "skipped")
-    return seen.CheckTotals(*(found.number(group) or 0 for group in groups))
 
 
 LOADING = (
@@ -53,12 +39,8 @@ LOADING = (
     ),
     _ending(
         "Version mismatch",
-        r"Version mismatch(?: in .*)?: file=(?P<file>\d+) reader=(?P<reader>\d+)",
-        lambda found: seen.VersionMismatch(
-            FaultClass.VERSION_MISMATCH,
-            file_version=found.number("file"),
-            reader_version=found.number("reader"),
-        ),
+        r"Version mismatch(?: in .*)?: file=(?P<file_version>\d+) reader=(?P<reader_version>\d+)",
+        filled(seen.VersionMismatch, FaultClass.VERSION_MISMATCH),
     ),
     _ending(
         ("too short (missing file header)", "] Bad magic", "] Corrupt event", "] Truncated event"),
@@ -79,22 +61,22 @@ LOADING = (
     _playback(
         "no clean-shutdown trailer",
         r"Archive has no clean-shutdown trailer.*recovered (?P<events>\d+) events",
-        lambda found: seen.LoadBanner(found.number("events"), is_complete=False),
+        filled(seen.LoadBanner, is_complete=False),
     ),
     _playback(
         "] Archive : ",
         r"\[HRR\] Archive : (?P<events>\d+) events, (?P<launches>\d+) kernels",
-        lambda found: seen.Banner(found.number("events"), found.number("launches")),
+        filled(seen.Banner),
     ),
     _playback(
         "[HRR] Device ",
-        r"\[HRR\] Device +: (?P<device>.*?\((?P<arch>gfx[^)]*)\)(?:.*\S)?|.*\S)",
-        lambda found: seen.ReplayDevice(found["device"], found.get("arch")),
+        r"\[HRR\] Device +: (?P<description>.*?\((?P<architecture>gfx[^)]*)\)(?:.*\S)?|.*\S)",
+        filled(seen.ReplayDevice),
     ),
     _playback(
         ("] Runtime : ", "]         : "),
         r"\[HRR\] (?:Runtime| +) : (?P<path>.*\S)",
-        lambda found: seen.LoadedLibrary(found["path"]),
+        filled(seen.LoadedLibrary),
     ),
     _playback(
         "[HRR] Mode ",
@@ -112,9 +94,7 @@ LOADING = (
     _playback(
         "] FATAL: ",
         r"\[HRR\] \[[\w-]+\] FATAL: ",
-        seen.FatalError(
-            FaultClass.NO_DEVICE, "the GPU was in an error state before the replay began"
-        ),
+        seen.FatalError(FaultClass.NO_DEVICE, _DIRTY_GPU),
     ),
     _playback(
         "not found in archive",
@@ -184,13 +164,7 @@ ERRORS = (
         "[HRR][WATCHDOG] GPU sync did not",
         r"GPU sync did not complete within \d+ ms at: "
         r"(?:kernel #\d+ \"(?P<launched>.*)\" \(seq=(?P<seq>\d+)|(?P<reason>.*\S))",
-        lambda found: seen.Stall(
-            FaultClass.HANG,
-            found.get("reason"),
-            launched=found.get("launched"),
-            seq=found.number("seq"),
-            note=Note.WATCHDOG(),
-        ),
+        filled(seen.Stall, FaultClass.HANG, note=Note.WATCHDOG()),
     ),
 )
 
@@ -203,31 +177,21 @@ CHECKS = (
     _playback(
         ("D2H FAIL seq=", "D2H validate FAIL: "),
         r"D2H (?:FAIL seq=(?P<seq>\d+)(?: \(exact\))?|validate FAIL): (?P<size>\d+) bytes",
-        lambda found: seen.Mismatch(
-            FaultClass.NAN_INF_DIVERGENCE, size=found.number("size"), seq=found.number("seq")
-        ),
+        filled(seen.Mismatch, FaultClass.NAN_INF_DIVERGENCE),
     ),
     _playback(
         ("replay DIVERGED", "Replay stopped: data divergence"),
         r"\[HRR\] (?:replay DIVERGED at recorded event seq (?P<seq>\d+)|Replay stopped)"
         r"(?:\D*(?P<failed>\d+)/(?P<attempted>\d+) D2H)?",
-        lambda found: seen.Divergence(
-            FaultClass.NAN_INF_DIVERGENCE,
-            seq=found.number("seq"),
-            failed=found.number("failed"),
-            attempted=found.number("attempted"),
-        ),
+        filled(seen.Divergence, FaultClass.NAN_INF_DIVERGENCE),
     ),
-    _playback(
-        "Kernels launched",
-        r"Kernels launched: (?P<launches>\d+)",
-        lambda found: seen.LaunchTotal(found.number("launches")),
-    ),
+    _playback("Kernels launched", r"Kernels launched: (?P<launches>\d+)", filled(seen.LaunchTotal)),
     _playback(
         "D2H checks",
-        r"D2H checks +: (?P<passed>\d+) pass(?: \(\d+ exact, (?P<close>\d+) within tol\))?"
+        r"D2H checks +: (?P<passed>\d+) pass"
+        r"(?: \(\d+ exact, (?P<within_tolerance>\d+) within tol\))?"
         r", (?P<failed>\d+) fail(?:, (?P<skipped>\d+) skipped)?",
-        _read_check_totals,
+        filled(seen.CheckTotals),
     ),
     _playback(
         ("Events failed  : ", "unloadable (continued)"),
@@ -242,12 +206,12 @@ FIDELITY = (
     _playback(
         "NOOP playback handler",
         r"NOOP playback handler called for (?P<api>\w+)",
-        lambda found: seen.UnreplayedApi(found["api"], is_refused=False),
+        filled(seen.UnreplayedApi, is_refused=False),
     ),
     _playback(
         (": NOT REPLAYABLE", ": not reconstructable at replay"),
         r"\[HRR\] (?P<api>\w+): (?:NOT REPLAYABLE|not reconstructable)",
-        lambda found: seen.UnreplayedApi(found["api"], is_refused=True),
+        filled(seen.UnreplayedApi, is_refused=True),
     ),
     _caveat(
         "payload too small",
@@ -258,7 +222,7 @@ FIDELITY = (
         "is in no known allocation",
         r"\[HRR\] (?P<argument>'.*' arg\[\d+\]): recorded (?P<pointer>0x\w+) is in no known "
         r"allocation .* passing null",
-        lambda found: seen.NulledPointer(found["argument"], found.number("pointer") or 0),
+        filled(seen.NulledPointer),
     ),
     _caveat(
         "Untranslated   : ", r"Untranslated   : (?P<count>[1-9]\d*)", Note.UNTRANSLATED_POINTERS

@@ -3,45 +3,36 @@
 from functools import partial
 
 from triage.logs.patterns.host import read_signal
-from triage.logs.patterns.pattern import Found, Pattern, Printer
-from triage.model.observations import (
-    CaptureMessage,
-    Context,
-    Exit,
-    RunStart,
-    SavedConclusion,
-    Stall,
-    TimeLimit,
-)
+from triage.logs.patterns.pattern import Found, Pattern, Printer, filled, noted
+from triage.model import observations as seen
 from triage.model.verdicts import Attribution, FaultClass
 from triage.wording.notes import Note
 
-_triage = partial(Pattern, Printer.TRIAGE)
+_triage = Printer.TRIAGE.prints
 _ending = partial(Pattern, Printer.TRIAGE, ends_run=True)
 
 
-def _read_start(found: Found) -> RunStart:
+def _read_start(found: Found) -> seen.RunStart:
     command = found["command"]
     process = command.rstrip("' \t").rpartition("/")[2]
-    return RunStart(process, waits_after_launches="--sync-after-launch" in command.split())
+    return seen.RunStart(process, waits_after_launches="--sync-after-launch" in command.split())
 
 
-def _read_conclusion(found: Found) -> SavedConclusion:
+def _read_conclusion(found: Found) -> seen.SavedConclusion:
     if found["alone"]:
-        return SavedConclusion(Attribution.SYNCHRONIZED, found["alone"], found.number("seq"))
-    return SavedConclusion(Attribution.SOLE_KERNEL if found["sole"] else None, found["sole"])
+        return seen.SavedConclusion(Attribution.SYNCHRONIZED, found["alone"], found.number("seq"))
+    return seen.SavedConclusion(Attribution.SOLE_KERNEL if found["sole"] else None, found["sole"])
 
 
 CAPTURE = (
-    Pattern(
-        Printer.CAPTURE,
+    Printer.CAPTURE.prints(
         "[HRR capture] ",
         r"\[HRR capture\] (?P<text>(?:Capture (?:disabled|stopped)|Archive marked INCOMPLETE"
         r"|HIP_HRR_CAPTURE_OUTPUT ignored).*)",
-        lambda found: CaptureMessage(note=Note.CAPTURE_REPORTED(text=found["text"])),
+        noted(seen.CaptureMessage, Note.CAPTURE_REPORTED),
     ),
-    Pattern(
-        Printer.CAPTURE, "[HRR capture] ", r"\[HRR capture\] (?:Recording|Wrote)", CaptureMessage()
+    Printer.CAPTURE.prints(
+        "[HRR capture] ", r"\[HRR capture\] (?:Recording|Wrote)", seen.CaptureMessage()
     ),
 )
 
@@ -54,22 +45,17 @@ SUPERVISION = (
     _ending(
         "[triage] replay stalled",
         r"\[triage\] replay stalled: (?P<reason>no progress for [\d.]+s)",
-        lambda found: Stall(FaultClass.HANG, found["reason"]),
+        filled(seen.Stall, FaultClass.HANG),
     ),
     _ending(
         "[triage] replay ran out of time",
         r"\[triage\] replay ran out of time (?P<reason>after [\d.]+s while .*\S)",
-        lambda found: TimeLimit(FaultClass.TIMEOUT, found["reason"]),
+        filled(seen.TimeLimit, FaultClass.TIMEOUT),
     ),
     _ending(
         "[triage] replay timed out",
         r"\[triage\] replay (?P<reason>timed out after (?P<seconds>\d+)s)",
-        lambda found: TimeLimit(
-            FaultClass.HANG,
-            found["reason"],
-            seconds=found.number("seconds"),
-            note=Note.REPLAY_TIME_LIMIT(),
-        ),
+        filled(seen.TimeLimit, FaultClass.HANG, note=Note.REPLAY_TIME_LIMIT()),
     ),
     _ending(
         "[triage] replay killed by signal",
@@ -79,12 +65,12 @@ SUPERVISION = (
     _ending(
         "[triage] replay interrupted",
         r"\[triage\] replay interrupted by (?P<signal>\w+)",
-        lambda found: Exit(note=Note.INTERRUPTED(signal=found["signal"])),
+        noted(seen.Exit, Note.INTERRUPTED),
     ),
     _ending(
         ("[triage] replay exit=", "[triage] native replay exit="),
         r"\[triage\] (?:native )?replay exit=(?P<status>\d+)",
-        lambda found: Exit(found.number("status")),
+        filled(seen.Exit),
     ),
     _triage(
         "[triage] archive: ",
@@ -95,7 +81,7 @@ SUPERVISION = (
     _triage(
         "[triage] log cut",
         r"\[triage\] log cut: (?P<count>\d+) bytes",
-        lambda found: Context(note=Note.LOG_FLOODED(count=found["count"])),
+        noted(seen.Context, Note.LOG_FLOODED),
     ),
 )
 

@@ -29,9 +29,8 @@ RETURNED = (": Returned hip", r": Returned hipSuccess")
 
 PRINTERS_MARKS = (b"[HRR", SHADER[0].encode(), RETURNED[0].encode())
 """Text with none of these holds no trace."""
-MARKS = [
-    mark.encode() for mark, _ in (LAUNCH, EVENT, THREADED_EVENT, KERNEL_OK, PAIR, SHADER, RETURNED)
-]
+_MARKED = (LAUNCH, EVENT, THREADED_EVENT, KERNEL_OK, PAIR, SHADER, RETURNED)
+MARKS = [mark.encode() for mark, _ in _MARKED]
 UNWAITED_API = r"hipGraphLaunch|hip\w*Mem\w*Async"
 HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
 CAPTURE_BEGINS, CAPTURE_ENDS = b": hipStreamBeginCapture", b": hipStreamEndCapture"

@@ -19,9 +19,8 @@ def render_info(info: ArchiveInfo, terminal: Terminal) -> str:
         page.heading(f"{process.process}: {events}, {launches}")
         page.rows([row for row in _process_rows(process) if row[1]], indent=2)
         page.bullets("Warnings", process.warnings)
-        page.bullets(
-            "In flight at the end", (f"{s.kernel_short} (event {s.seq})" for s in process.in_flight)
-        )
+        in_flight = (f"{s.kernel_short} (event {s.seq})" for s in process.in_flight)
+        page.bullets("In flight at the end", in_flight)
         kernels = [(kernel.launches, kernel.name) for kernel in process.kernels]
         calls = [(count, api) for api, count in process.api_counts.items()]
         for title, counts in (("Kernels", kernels), ("Calls", calls)):
@@ -44,28 +43,22 @@ def render_event(event: Event) -> str:
     return inert(f"{event.seq:>7}  T{event.thread}  {event.api}  {' '.join(words)}").rstrip() + "\n"
 
 
-def render_explanation(explanation: Explanation, terminal: Terminal) -> str:
+def render_explanation(report: Explanation, terminal: Terminal) -> str:
     page = Page(terminal)
-    when = "at the end" if explanation.at_seq is None else f"after event {explanation.at_seq}"
-    page.heading(
-        f"{explanation.recorded_address} in {explanation.process}, {when}: {explanation.relation}"
-    )
-    page.text(explanation.description)
-    if explanation.allocation:
-        page.bullets("Allocation", [phrases.allocation(explanation.allocation)])
-    page.bullets(
-        "Arguments in flight that point there", map(phrases.argument, explanation.arguments)
-    )
-    if explanation.history:
+    when = "at the end" if report.at_seq is None else f"after event {report.at_seq}"
+    page.heading(f"{report.recorded_address} in {report.process}, {when}: {report.relation}")
+    page.text(report.description)
+    if report.allocation:
+        page.bullets("Allocation", [phrases.allocation(report.allocation)])
+    page.bullets("Arguments in flight that point there", map(phrases.argument, report.arguments))
+    if report.history:
         page.heading("History")
         rows = [
             (f"event {e.seq}", f"{e.api}, thread {e.thread}: {e.description}")
-            for e in explanation.history
+            for e in report.history
         ]
         page.rows(rows, indent=2)
-    page.bullets(
-        "Left out", (f"{count:,} of the {name}" for name, count in explanation.omitted.items())
-    )
+    page.bullets("Left out", (f"{count:,} of the {name}" for name, count in report.omitted.items()))
     return str(page)
 
 
@@ -82,13 +75,10 @@ def render_diff(report: DiffReport, terminal: Terminal) -> str:
     for side, path, seq in zip("AB", (report.a, report.b), seqs, strict=True):
         page.text(path if seq is None else f"event {seq} of {path}", f"{side}  ")
     if difference:
-        for side, address, launches in (
-            ("A", difference.address_a, difference.launches_a),
-            ("B", difference.address_b, difference.launches_b),
-        ):
-            page.bullets(
-                f"Launches that last took {address} in {side}", map(phrases.argument, launches)
-            )
+        a = ("A", difference.address_a, difference.launches_a)
+        for side, address, launches in (a, ("B", difference.address_b, difference.launches_b)):
+            title = f"Launches that last took {address} in {side}"
+            page.bullets(title, map(phrases.argument, launches))
     page.bullets("Caveats", report.notes)
     return str(page)
 
@@ -102,9 +92,8 @@ def render_timeline(report: TimelineReport, terminal: Terminal) -> str:
 
 
 def _process_rows(process: ProcessInfo) -> list[tuple[str, str]]:
-    ending = (
-        "closed cleanly" if process.complete else "repaired" if process.repaired else "no trailer"
-    )
+    ending = "repaired" if process.repaired else "no trailer"
+    ending = "closed cleanly" if process.complete else ending
     version, tables = process.format_version, " or ".join(process.id_tables) or "none"
     return [
         ("Path", process.path),
@@ -120,9 +109,8 @@ def _process_rows(process: ProcessInfo) -> list[tuple[str, str]]:
 
 def _brief(value: object) -> str:
     if isinstance(value, list):
-        return (
-            str(len(value)) if value and isinstance(value[0], dict) else ",".join(map(str, value))
-        )
+        is_table = value and isinstance(value[0], dict)
+        return str(len(value)) if is_table else ",".join(map(str, value))
     return clipped(str(value), _LONGEST_VALUE)
 
 

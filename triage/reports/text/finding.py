@@ -14,19 +14,14 @@ _STYLES = {Outcome.PASS: "green", Outcome.UNKNOWN: "yellow"}
 
 def render_finding(report: FindingReport, terminal: Terminal) -> str:
     finding, page = report.finding, Page(terminal)
-    page.text(
-        f"{finding.outcome}: {finding.fault_class}", style=_STYLES.get(finding.outcome, "red")
-    )
+    style = _STYLES.get(finding.outcome, "red")
+    page.text(f"{finding.outcome}: {finding.fault_class}", style=style)
     page.text(finding.summary)
     page.gap()
     page.rows(phrases.key_facts(finding), style="bold")
-    if finding.evidence:
-        page.heading("Evidence")
-    for evidence in finding.evidence[:_MOST_IN_A_LIST]:
-        text = clipped(" ".join(evidence.text.split("\t")), _LONGEST_EVIDENCE)
-        page.text(f"{phrases.place(evidence)}: {text}", "- ", indent=2)
-    for more in phrases.left_out(finding, "evidence", _MOST_IN_A_LIST):
-        page.text(more, "- ", indent=2)
+    texts = ((each, each.text.replace("\t", " ")) for each in finding.evidence[:_MOST_IN_A_LIST])
+    shown = [f"{phrases.place(each)}: {clipped(text, _LONGEST_EVIDENCE)}" for each, text in texts]
+    page.bullets("Evidence", [*shown, *phrases.left_out(finding, "evidence", _MOST_IN_A_LIST)])
     for title, lines in list_sections(finding, _MOST_IN_A_LIST):
         page.bullets(title, lines)
     if details := phrases.details(finding):

@@ -11,18 +11,16 @@ _LEAD = 9
 def render_doctor(report: DoctorReport, terminal: Terminal) -> str:
     page = Page(terminal)
     errors = [check.id for check in report.checks if check.status is Status.ERROR]
-    page.heading(
-        f"{counted(len(errors), 'problem')}: {listed(errors)}" if errors else "No problem found"
-    )
+    problems = f"{counted(len(errors), 'problem')}: {listed(errors)}"
+    page.heading(problems if errors else "No problem found")
     page.gap()
     for check in report.checks:
         page.text(f"{check.id}: {check.message}", check.status.ljust(_LEAD), _STYLES[check.status])
         if check.fix:
             page.text(f"Fix: {check.fix}", indent=_LEAD)
     page.heading("Libraries, in loader order")
-    page.text(
-        f"Examined: {report.environment}." + text_if(not report.libraries, " None found."), indent=2
-    )
+    none = text_if(not report.libraries, " None found.")
+    page.text(f"Examined: {report.environment}.{none}", indent=2)
     for copy in report.libraries:
         page.text(copy.path, "loads " if copy.would_load else "      ", "green", indent=2)
         facts = (
@@ -33,9 +31,8 @@ def render_doctor(report: DoctorReport, terminal: Terminal) -> str:
         )
         page.text("; ".join(fact for fact in facts if fact), indent=8)
     for gap in report.unrecorded_exports:
-        page.heading(
-            f"Runtime exports that format {gap.format_version} cannot record ({gap.process})"
-        )
+        version = gap.format_version
+        page.heading(f"Runtime exports that format {version} cannot record ({gap.process})")
         page.text(", ".join(gap.exports) or "None.", indent=2)
     return str(page)
 
@@ -43,14 +40,11 @@ def render_doctor(report: DoctorReport, terminal: Terminal) -> str:
 def render_coverage(report: CoverageReport, terminal: Terminal) -> str:
     page = Page(terminal)
     style = "red" if report.has_problem else "green"
-    page.text(
-        f"The interposer wraps {report.wrapped} of {report.exports} HIP exports.", style=style
-    )
+    wrapped = f"{report.wrapped} of {report.exports}"
+    page.text(f"The interposer wraps {wrapped} HIP exports.", style=style)
+    older = "Whole version nodes missing: the proxy was likely made for an older HIP"
     sections = (
-        (
-            "Whole version nodes missing: the proxy was likely made for an older HIP",
-            report.missing_version_nodes,
-        ),
+        (older, report.missing_version_nodes),
         ("Wrapped in the wrong symbol version, and so silently bypassed", report.wrong_version),
         ("Missing, so never seen", report.missing),
         ("Extra: not in this runtime", report.extra),

@@ -13,13 +13,8 @@ def render_capture(report: CaptureReport, terminal: Terminal) -> str:
     verdict = f"Recorded to {report.archive}" if report.recorded else "Nothing was recorded"
     page.text(verdict, style="green" if report.recorded else "red")
     page.text(f"The program exited with status {report.exit_status}. Its output is in {report.log}")
-    page.bullets(
-        "Processes",
-        (
-            f"{row.process}: {counted(row.events, 'event')}{'' if row.complete else ', no trailer'}"
-            for row in report.processes
-        ),
-    )
+    rows = ((row, text_if(not row.complete, ", no trailer")) for row in report.processes)
+    page.bullets("Processes", (f"{r.process}: {counted(r.events, 'event')}{e}" for r, e in rows))
     page.bullets("Notes", report.notes)
     if report.next_command:
         page.heading("Next")
@@ -31,10 +26,8 @@ def render_minimize(report: MinimizeReport, terminal: Terminal) -> str:
     page = Page(terminal)
     verdict = "it still fails the same way" if report.verified else "the result is NOT verified"
     launches = counted(report.launches_before, "launch")
-    page.text(
-        f"From {launches} to {report.launches_after:,}; {verdict}.",
-        style="green" if report.verified else "yellow",
-    )
+    style = "green" if report.verified else "yellow"
+    page.text(f"From {launches} to {report.launches_after:,}; {verdict}.", style=style)
     page.gap()
     rows = [
         ("Archive", report.output),

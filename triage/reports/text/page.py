@@ -23,17 +23,12 @@ class Page:
     def text(self, text: str, lead: str = "", style: str | None = None, indent: int = 0) -> None:
         """Add text, wrapped under `lead`. A long word such as a path stays whole, to be copied."""
         lead = " " * indent + inert(lead)
-        lines = textwrap.wrap(
-            inert(text),
-            max(self._terminal.width - len(lead), 20),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        width = max(self._terminal.width - len(lead), 20)
+        lines = textwrap.wrap(inert(text), width, break_long_words=False, break_on_hyphens=False)
         for number, line in enumerate(lines or [""]):
             start = self._styled(lead, style) if number == 0 else " " * len(lead)
-            self._lines.append(
-                (start + (line if lead.strip() else self._styled(line, style))).rstrip()
-            )
+            rest = line if lead.strip() else self._styled(line, style)
+            self._lines.append((start + rest).rstrip())
 
     def unbroken(self, text: str, indent: int = 4) -> None:
         """Add a command or a name that has to be copied in one piece."""

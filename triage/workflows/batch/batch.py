@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playback_wrapper.gpus.inventory import take_inventory
 from playback_wrapper.interrupts import Interrupt
-from triage.analysis.grouping import group
+from triage.analysis.known_issues import group
 from triage.archive.discovery import is_archive
 from triage.errors import TriageError
 from triage.model.results import BatchEntry, BatchReport, InputError

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -43,15 +44,9 @@ def iter_results(
     folder = make_private_folder(worker.folder.path / "slurm" / stamp())
     write_text(folder / "plan.json", to_json(_Plan(worker, tasks)))
     progress.say(f"Submitting {count} Slurm task(s). Their output goes to {folder}")
-    states = run_array(
-        [sys.executable, "-P", "-m", __name__, str(folder / "plan.json")],
-        count,
-        folder,
-        asdict(slurm),
-        os.environ,
-        interrupt,
-        lambda ended: progress.update("Slurm tasks", ended, count),
-    )
+    command = [sys.executable, "-P", "-m", __name__, str(folder / "plan.json")]
+    on_poll = partial(progress.update, "Slurm tasks", total=count)
+    states = run_array(command, count, folder, asdict(slurm), os.environ, interrupt, on_poll)
     for index, task in enumerate(tasks):
         for item in task:
             if result := worker.folder.load(item):

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from triage.archive.discovery import capture_root, is_archive
 from triage.errors import reason_of
@@ -15,16 +16,14 @@ _LOG_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True, order=True)
-class Input:
+class Input(Struct, frozen=True, order=True):
     path: str
     is_archive: bool
 
 
-@dataclass
-class Found:
-    inputs: list[Input] = field(default_factory=list)
-    errors: list[InputError] = field(default_factory=list)
+class Found(Struct):
+    inputs: list[Input] = []
+    errors: list[InputError] = []
 
 
 def find_inputs(paths: Sequence[Path], skipped_folders: Sequence[Path]) -> Found:
@@ -41,9 +40,7 @@ def find_inputs(paths: Sequence[Path], skipped_folders: Sequence[Path]) -> Found
             found.errors.append(InputError(str(path), f"{path} {problem}. Check the path."))
     unique = {os.path.realpath(item.path): item for item in sorted(found.inputs, reverse=True)}
     # An archive's own log, and a process of a root that is there too, would be counted twice.
-    roots = {
-        path: str(capture_root(Path(path))) for path, item in unique.items() if item.is_archive
-    }
+    roots = {path: str(capture_root(Path(path))) for path in unique if unique[path].is_archive}
     repeats = {f"{root}.log" for root in roots.values()}
     repeats |= {path for path, root in roots.items() if root != path and root in unique}
     found.inputs = sorted(item for path, item in unique.items() if path not in repeats)
@@ -59,12 +56,8 @@ def _search(top: Path, skipped: set[str], found: Found) -> None:
             found.inputs.append(Input(folder, is_archive=True))
             subfolders.clear()
             continue
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith(".")
-            and os.path.realpath(os.path.join(folder, name)) not in skipped
-        ]
+        visible = ((name, Path(folder, name)) for name in subfolders if not name.startswith("."))
+        subfolders[:] = [name for name, path in visible if os.path.realpath(path) not in skipped]
         for path in (os.path.join(folder, name) for name in files if _LOG_NAME.search(name)):
             if os.path.isfile(path):
                 found.inputs.append(Input(path, is_archive=False))

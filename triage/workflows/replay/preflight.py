@@ -5,8 +5,7 @@ import re
 from playback_wrapper.gpus.choice import is_leased
 from playback_wrapper.gpus.gpu import Gpu
 from playback_wrapper.native import NativeSite
-from triage.archive.code_lookup import code_paths
-from triage.archive.code_objects import read_code_file
+from triage.archive.code_objects import code_paths, read_code_file
 from triage.hip.targets import may_load, processor
 from triage.host.libraries import COMGR, HIP, examine_libraries
 from triage.model.host import Status
@@ -59,10 +58,8 @@ class Preflight:
                 library=library, captured=version, path=copy.path, present=copy.version
             )
             if not self._forbids("HRR_STRICT_VERSION", FaultClass.LIBRARY_MISMATCH, skew):
-                is_accepted = setup.environ.get("HRR_CONTINUE") == "1"
-                (setup.notes if is_accepted else setup.warnings).append(
-                    Note.VERSION_SKEW(reason=skew)
-                )
+                where = setup.notes if setup.environ.get("HRR_CONTINUE") == "1" else setup.warnings
+                where.append(Note.VERSION_SKEW(reason=skew))
 
     def _check_architecture(self) -> None:
         setup = self._setup
@@ -137,10 +134,8 @@ class Preflight:
 
 
 def _may_run(code: list[list[str]], gpu: Gpu) -> bool:
-    architecture = gpu.architecture
-    return architecture is None or all(
-        any(may_load(target, architecture) for target in targets) for targets in code
-    )
+    name = gpu.architecture
+    return name is None or all(any(may_load(t, name) for t in targets) for targets in code)
 
 
 def _differ(first: str, second: str) -> bool:

@@ -3,7 +3,8 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from playback_wrapper.container import container_site
 from playback_wrapper.errors import HostError
@@ -92,10 +93,8 @@ def _check_format(setup: Setup, playback: Playback, version: int | None) -> None
     if setup.options.mode is None:
         setup.notes.append(Note.REPLAY_WOULD_FAIL(reason=reason))
     else:
-        fault_class = FaultClass.VERSION_MISMATCH
-        setup.block(
-            VersionMismatch(fault_class, file_version=version, reader_version=reader), reason
-        )
+        error = VersionMismatch(FaultClass.VERSION_MISMATCH)
+        setup.block(replace(error, file_version=version, reader_version=reader), reason)
 
 
 def _check_playback(setup: Setup, playback: Playback, process: OpenProcess) -> None:

@@ -3,8 +3,11 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from playback_wrapper.gpus.choice import Selection, lease
 from playback_wrapper.interrupts import Interrupt
@@ -14,21 +17,19 @@ from playback_wrapper.supervisor import supervise
 from triage.analysis.attribution.saved import lines_to_save
 from triage.analysis.diagnosis import Diagnosis
 from triage.archive.process import ProcessArchive
-from triage.errors import TriageError, reason_of
 from triage.logs.scanner import scan
 from triage.model.finding import Replay
 from triage.model.run import Trial
-from triage.wording import command_line
+from triage.wording import command_line, text_if
 from triage.wording.notes import Note
 from triage.workflows.options import Progress
-from triage.workflows.output import stamp
+from triage.workflows.output import cannot_write, stamp
 from triage.workflows.replay.setup import Setup
 
 _GPU_WAIT_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Replayer:
+class Replayer(Struct, frozen=True):
     setup: Setup
     selection: Selection
     workdir: Path
@@ -40,10 +41,8 @@ class Replayer:
         playback, selection = self.setup.playback, self.selection
         assert playback
         job = playback.replay_job(process.folder, selection, settings)
-        last_seq, task = process.get_counts().last_seq, f"Replaying {process.name}"
-
-        def show(seq: int) -> None:
-            self.progress.update(task, seq, last_seq)
+        last_seq = process.get_counts().last_seq
+        show = partial(self.progress.update, f"Replaying {process.name}", total=last_seq)
 
         with contextlib.closing(self._new_log(process.name)) as log:
             ending = supervise(job, log, settings.clocks, self.interrupt, show)
@@ -66,19 +65,16 @@ class Replayer:
         )
         return Trial(replay, output, tuple(notes))
 
-    def _new_log(self, name: str) -> ReplayLog:
-        attempt = 1
-        while True:
-            suffix = f"-{attempt}" if attempt > 1 else ""
-            try:
-                return ReplayLog(self.workdir / f"hrr-replay-{name[:100]}-{stamp()}{suffix}.log")
-            except FileExistsError:
-                attempt += 1
-            except OSError as error:
-                raise TriageError(
-                    f"Cannot write the replay's log in {self.workdir}: {reason_of(error)}. "
-                    "Choose another folder with --workdir."
-                ) from error
+    def _new_log(self, name: str, attempt: int = 1) -> ReplayLog:
+        suffix = text_if(attempt > 1, f"-{attempt}")
+        try:
+            return ReplayLog(self.workdir / f"hrr-replay-{name[:100]}-{stamp()}{suffix}.log")
+        except FileExistsError:
+            return self._new_log(name, attempt + 1)
+        except OSError as error:
+            raise cannot_write(
+                f"the replay's log in {self.workdir}", error, "a --workdir"
+            ) from error
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 """What was settled about one process's replays. Preparation and preflight fill it in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from playback_wrapper.gpus.gpu import Gpu
@@ -14,8 +14,7 @@ from triage.workflows.inputs import as_obstacle
 from triage.workflows.options import ReplayOptions
 
 
-@dataclass
-class Setup:
+class Setup(Struct):
     options: ReplayOptions
     environ: Mapping[str, str]
     settings: ReplaySettings
@@ -24,14 +23,14 @@ class Setup:
     playback: Playback | None = None
     why_not: Statement | None = None
     """Why nothing is replayed, when no obstacle says it."""
-    gpus: list[Gpu] = field(default_factory=list)
+    gpus: list[Gpu] = []
     """Those that would do, best first."""
     gpu_count: int = 1
     fixed_mask: str | None = None
     """HIP_VISIBLE_DEVICES, when it does not follow from a choice among the GPUs."""
-    libraries: list[str] = field(default_factory=list)
-    notes: list[Statement] = field(default_factory=list)
-    warnings: list[Statement] = field(default_factory=list)
+    libraries: list[str] = []
+    notes: list[Statement] = []
+    warnings: list[Statement] = []
     """Notes that the user should see before the replay, too."""
 
     @property
