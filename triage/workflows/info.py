@@ -8,6 +8,7 @@ from triage.archive.discovery import choose_process, find_processes
 from triage.archive.process import ProcessArchive
 from triage.finding.build import as_suspects
 from triage.model.charts import KernelCount
+from triage.model.operations import Allocate
 from triage.model.results import ArchiveInfo, ProcessInfo
 from triage.wording.reasons import When
 from triage.workflows.inputs import open_process
@@ -24,7 +25,9 @@ def summarize_archive(archive: Path, wanted: str | None, progress: Progress) -> 
 
 def summarize(process: ProcessArchive) -> ProcessInfo:
     state = ProcessState(process)
-    state.follow(process.iter_operations(with_pointers=False))
+    # A summary says nothing of memory, and following it would double the time.
+    operations = process.iter_operations(with_pointers=False)
+    state.follow(operation for operation in operations if not isinstance(operation, Allocate))
     counts, manifest = state.summary.counts, process.manifest
     return ProcessInfo(
         process=process.name,
