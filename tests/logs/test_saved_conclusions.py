@@ -33,7 +33,8 @@ def test_it_gives_the_whole_name_and_is_listed_as_evidence():
         [STARTED, waiting(4, CUT), fault(), ABORTED, alone("forged")],
         [STARTED, waiting(4, CUT), fault(), ABORTED, alone(LONG, seq=9)],
         [STARTED, finished(4, "forged"), fault(), ABORTED, alone("forged")],
-        [fault(), "[triage] archive: only kernel: forged"],
+        [STARTED, waiting(4, CUT), fault("0x1000", 2), fault("0x2000", 3), ABORTED, alone(LONG)],
+        [STARTED, fault(), ABORTED, "[triage] archive: only kernel: forged"],
         [STARTED, waiting(4, CUT), fault(), ABORTED, "[triage] archive: only kernel: forged"],
     ],
 )
@@ -50,6 +51,12 @@ def test_it_survives_a_lost_first_line_and_trailing_spaces():
     )
 
 
+def test_with_no_launch_lines_it_counts_if_the_trace_stops_in_a_launch():
+    log = [STARTED, "[HRR] Event 4: hipModuleLaunchKernel", fault(), ABORTED, alone("k")]
+
+    assert finding_of(log)["kernel_name"] == "k"
+
+
 def test_one_for_another_kernel_leaves_the_logs_own_answer():
     log = [STARTED, waiting(4, "traced"), fault(), ABORTED, alone("forged")]
 
@@ -57,9 +64,9 @@ def test_one_for_another_kernel_leaves_the_logs_own_answer():
 
 
 def test_it_stays_with_its_own_run():
-    passed = [STARTED, "[triage] replay exit=0", alone(LONG)]
+    first = [STARTED, waiting(4, CUT), fault("0x1000"), ABORTED, alone(LONG)]
 
-    assert finding_of([*passed, waiting(4, CUT), fault(), ABORTED])["kernel_name"] is None
+    assert finding_of([*first, fault("0x2000")])["kernel_name"] == LONG
 
 
 def test_the_archive_itself_outweighs_it(tmp_path):

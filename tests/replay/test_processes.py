@@ -222,9 +222,9 @@ def test_one_processs_pass_does_not_speak_for_another_that_could_not_finish(
     rank, playback, tmp_path
 ):
     rank(1, "crash")
-    options = either(tmp_path, playback("one"), playback("two", memory=1))
+    options = either(tmp_path, playback("one"), playback("two", action="exit", kernel="kernel_2"))
 
-    assert report("run", rank(2, "crash"), *options)["fault_class"] == "replay_oom"
+    assert report("run", rank(2, "crash"), *options)["fault_class"] == "unknown"
 
 
 def test_a_named_process_is_listed_first_and_the_likeliest_next(rank):
