@@ -72,7 +72,7 @@ def _clean_up(commands: list[list[str]]) -> None:
 
 
 def _end_descendants() -> bool:
-    """Ask, then force. Returns whether there were any."""
+    """End every descendant, politely and then by force. Returns whether there were any."""
     if not _has_children():
         return False
     import psutil

@@ -19,7 +19,7 @@ class Interrupt(Struct):
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """For the main thread. A second Ctrl-C is not held back."""
+        """Catch the signals in the main thread while the block runs, except a second Ctrl-C."""
         if self.is_caught:
             yield
             return

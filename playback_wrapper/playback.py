@@ -42,7 +42,7 @@ class Playback(Struct, frozen=True):
 
     @property
     def is_oldest_generation(self) -> bool:
-        """Whether it predates tracing, which came with ROCm/rocm-systems 71ee1166d9aa."""
+        """Whether it predates tracing, which ROCm/rocm-systems has by 71ee1166d9aa."""
         return bool(self.flags) and "--trace-sync" not in self.flags
 
     def replay_job(self, archive: Path, selection: Selection, settings: ReplaySettings) -> Job:

@@ -17,7 +17,7 @@ _SIGNAL_BASE = 128
 def run_program(
     command: Sequence[str], env: Mapping[str, str], keep: Callable[[bytes], object], stdout: int
 ) -> int:
-    """Its status as a shell gives it, once its whole process group has ended.
+    """Run a program until its whole process group has ended, and return its shell status.
 
     `stdout` is the descriptor that its standard output is shown on. Workers outlive their launcher
     while they finish their archives, so all are waited for.

@@ -32,7 +32,7 @@ def run_array(
     interrupt: Interrupt,
     on_poll: Callable[[int], object],
 ) -> dict[int, str]:
-    """Each task runs `command` with its index added. Returns the last state seen of each.
+    """Run `command` in each task, with its index added. Returns the last state seen of each.
 
     `on_poll` is told how many have ended. An interrupt, or any error here, cancels the array.
     """
@@ -79,7 +79,7 @@ def _wait(
     interrupt: Interrupt,
     on_poll: Callable[[int], object],
 ) -> bool:
-    """Asks squeue, since sacct needs accounting, which many clusters lack."""
+    """Wait for the array to end; False if interrupted. Many clusters lack sacct's accounting."""
     squeue = ["squeue", "--noheader", "--array", "--states=all", "--format=%K %T"]
     squeue.append(f"--jobs={job_id}")
     pause, failed_polls = 0.5, 0

@@ -74,7 +74,7 @@ def supervise(
     interrupt: Interrupt,
     on_progress: Callable[[int], object] | None = None,
 ) -> Ending:
-    """`on_progress` is told the event that the replay has reached."""
+    """Run a replay until it ends or has to be stopped. `on_progress` is told each event reached."""
     log.mark(f"replay started: {shlex.join(job.command).encode('unicode_escape').decode()}")
     started = time.monotonic()
     pulse, reason_to_stop = _Pulse(started), None

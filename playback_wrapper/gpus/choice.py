@@ -21,7 +21,7 @@ class Selection(Struct, frozen=True):
 
 
 def by_room(gpus: list[Gpu]) -> list[Gpu]:
-    """Best first. An APU's pool is host memory, and would outrank every discrete GPU."""
+    """Sort the GPUs, emptiest first. APUs come last: their pool is host memory, and looks vast."""
     return sorted(gpus, key=lambda g: (g.is_apu, g.free_bytes is None, -(g.free_bytes or 0)))
 
 

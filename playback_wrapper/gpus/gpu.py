@@ -31,7 +31,7 @@ class Gpu(Struct, frozen=True):
 
     @property
     def free_bytes(self) -> int | None:
-        """None when unknown, which is not the same as empty."""
+        """The memory that a replay could use. None when unknown, which is not the same as empty."""
         vram, gtt = _free(self.vram_total, self.vram_used), _free(self.gtt_total, self.gtt_used)
         # An APU's VRAM is only a carve-out. What it can really use is GTT.
         if self.is_apu:

@@ -42,7 +42,7 @@ def hip_mask(environ: Mapping[str, str]) -> str | None:
 
 
 def is_repeated_by_scheduler(environ: Mapping[str, str]) -> bool:
-    """Slurm gives both layers the host's numbers, which stack and hide the GPUs that it granted."""
+    """Whether both layers have one mask, as Slurm sets them. Stacked, they hide what it granted."""
     return HIP not in environ and ROCR in environ and environ.get(CUDA) == environ[ROCR]
 
 
@@ -51,7 +51,7 @@ def describe_masks(environ: Mapping[str, str]) -> str:
 
 
 def _filtered_by_rocr(gpus: list[Gpu], mask: str) -> list[Gpu]:
-    """This follows RvdFilter in ROCr's amd_filter_device.cpp."""
+    """Apply ROCr's mask. This follows RvdFilter in ROCr's amd_filter_device.cpp."""
     chosen: list[Gpu] = []
     for entry in map(str.strip, mask.lower().removesuffix(",").split(",")[: len(gpus)]):
         if not entry:

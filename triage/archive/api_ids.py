@@ -81,7 +81,7 @@ def _candidates(version: int, samples: Samples) -> dict[str, Table]:
 
 
 def _fits(table: Table, version: int, samples: Samples) -> dict[tuple[int, int], int]:
-    """For each id and length: 1 if it fits the table, -1 if it contradicts it, else 0."""
+    """Score each id and length: 1 if it fits the table, -1 if it contradicts it, else 0."""
     return {
         (api_id, length): _fit(table[api_id], length, version, data) if api_id < len(table) else -1
         for (api_id, length), data in samples.items()

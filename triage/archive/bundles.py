@@ -23,7 +23,7 @@ class BadImage(ValueError):
 
 
 def iter_images(data: bytes) -> Iterator[tuple[str | None, bytes]]:
-    """Each GPU ELF image in a file, with its target when a bundle names it."""
+    """Yield each GPU ELF image in a file, with its target when a bundle names it."""
     try:
         if data.startswith(_COMPRESSED_MAGIC):
             data = _inflate(data)
@@ -53,7 +53,7 @@ def _iter_entries(data: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def target_of(triple: str) -> str:
-    """`gfx942:xnack-` from `hipv4-amdgcn-amd-amdhsa--gfx942:xnack-`."""
+    """Take a target such as `gfx942:xnack-` from `hipv4-amdgcn-amd-amdhsa--gfx942:xnack-`."""
     return triple[triple.index("gfx") :] if "gfx" in triple else triple
 
 

@@ -28,7 +28,7 @@ class CodeFile(Struct):
 
 
 def read_code_file(process: Path, path: Path, kernel_names: Iterable[str] = ()) -> CodeFile:
-    """A file's targets, and those of the named kernels that it holds."""
+    """Read a file's targets, and those of the named kernels that it holds."""
     try:
         return parse_code(read_inside(process, path, MAX_CODE_FILE_SIZE), set(kernel_names))
     except OSError as error:

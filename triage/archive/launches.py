@@ -90,7 +90,7 @@ def read_pointers(buffer: bytes, start: int, end: int, count: int) -> tuple[list
 
 
 def read_snapshots(buffer: bytes, start: int, end: int, count: int) -> list[tuple[int, ...]]:
-    """For each snapshot of pinned memory: base, offset, length and the two halves of its hash."""
+    """Read each snapshot of pinned memory: base, offset, length and its hash's two halves."""
     count = max(min(count, (end - start) // _SNAPSHOT.size), 0)
     return [_SNAPSHOT.unpack_from(buffer, start + i * _SNAPSHOT.size)[:5] for i in range(count)]
 

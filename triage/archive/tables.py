@@ -47,13 +47,13 @@ def known_apis() -> list[str]:
 
 
 def replay_class(api: str) -> str:
-    """`real`, `noop`, `unreplayable`, `error_stub` or `unknown`."""
+    """Look up an API's class: `real`, `noop`, `unreplayable`, `error_stub` or `unknown`."""
     return str(_tables()["apis"].get(api, ["unknown"])[0])
 
 
 @cache
 def layouts(api: str) -> tuple[Layout, ...]:
-    """Largest first."""
+    """List the layouts that an API's records have had, largest first."""
     found = (_parse_layout(text) for text in _tables()["apis"].get(api, [None])[1:])
     return tuple(sorted(found, key=lambda layout: -layout.record_size))
 

@@ -29,7 +29,7 @@ class Linkage(Struct, frozen=True):
 
 
 def read_linkage(path: Path) -> Linkage | None:
-    """None for anything that the loader would pass over."""
+    """Read a file's dynamic section. None for anything that the loader would pass over."""
     try:
         with _opened(path) as elf:
             segments = elf.iter_segments("PT_DYNAMIC")
@@ -50,7 +50,7 @@ def read_linkage(path: Path) -> Linkage | None:
 
 
 def read_exports(path: Path) -> dict[str, set[str | None]]:
-    """Each exported function with its version nodes; None stands for no version."""
+    """Read each exported function with its version nodes; None stands for no version."""
     exports: dict[str, set[str | None]] = {}
     with _opened(path) as elf:
         symbols = next(elf.iter_sections("SHT_DYNSYM"), None)

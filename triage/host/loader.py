@@ -79,7 +79,7 @@ class Loader:
         return found
 
     def iter_places(self, requester: Loaded | None, prefix: str) -> Iterator[Place]:
-        """Every file whose name starts with `prefix`, in the order of the search."""
+        """Yield every file whose name starts with `prefix`, in the order of the search."""
         for folder in self._iter_folders(requester):
             if folder is None:
                 paths = [path for name, path in _cache() if name.startswith(prefix)]

@@ -65,7 +65,7 @@ class RunCollector:
     def _placed(self, mismatch: seen.Mismatch, origin: Origin) -> seen.Mismatch:
         """Give a run's first mismatch the traced event, if it says nothing of where it is.
 
-        Playback printed no `seq=` there before ROCm/rocm-systems 71ee1166d9aa.
+        The oldest playback prints no `seq=` there. ROCm/rocm-systems 71ee1166d9aa does.
         """
         is_first, self._has_mismatch = not self._has_mismatch, True
         if mismatch.seq is not None or not is_first:

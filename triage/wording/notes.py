@@ -38,7 +38,7 @@ class Note(Template):
         this log, so it was ignored."""
     OTHER_ARCHIVE = """Event {seq} of this archive is not the launch that the log shows, so the
         kernel rests on the log alone. Is it the archive that was replayed?"""
-    OTHER_PROCESS = "The log is a replay of {replayed}, so {process} says nothing of its failure."
+    OTHER_PROCESS = "The log is of {replayed}, not {process}, so the kernel rests on the log alone."
     ATEN_KERNEL = """This is an ATen kernel. Its pointers travel inside structs, where a replay's
         pointer translation is a heuristic, so a replay can fault where the program did not. The
         original run's log has to confirm it."""

@@ -41,7 +41,7 @@ class Progress:
     """Where a workflow says what it is doing. This one says nothing."""
 
     def say(self, message: str) -> None:
-        """A line that stays."""
+        """Show a line that stays."""
 
     def update(self, task: str, done: int, total: int | None) -> None:
-        """Called often. Only the latest matters."""
+        """Show how far a task is. It is called often, and only the latest matters."""

@@ -97,8 +97,8 @@ def find_open_wait(incident: Incident, at_failure: ProcessState | None) -> OpenW
         return wait
     if wait:
         return OpenWait(recorded.name, recorded.seq, wait.evidence)
-    # Before ROCm/rocm-systems 71ee1166d9aa there are no launch lines: only `Event N` and, on
-    # success, `Kernel OK`.
+    # The oldest playback prints only `Event N` and, on success, `Kernel OK`. Launch lines came
+    # later (ROCm/rocm-systems 71ee1166d9aa has them).
     submitted = traced.seq == recorded.seq if traced else trace.launch is None
     waited = waits_after_launches(incident) or incident.run.has(seen.WaitFailed)
     if submitted and waited and not trace.event_finished:

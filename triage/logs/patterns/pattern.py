@@ -104,7 +104,7 @@ def noted(kind: type[Observation], note: Note) -> Callable[[Found], Observation]
 
 
 def to_number(text: str | None) -> int | None:
-    """A decimal or 0x number that fits 64 bits; None for anything else."""
+    """Read a decimal or 0x number that fits 64 bits; None for anything else."""
     if not text or len(text) > 20:
         return None
     try:
