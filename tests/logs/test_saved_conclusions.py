@@ -51,6 +51,12 @@ def test_it_survives_a_lost_first_line_and_trailing_spaces():
     )
 
 
+def test_it_survives_a_log_whose_lines_all_have_one_number():
+    log = "\n".join([STARTED, waiting(4, CUT), fault(), ABORTED, alone(LONG)])
+
+    assert finding_of(log.replace("\n", "\r"))["kernel_name"] == LONG
+
+
 def test_with_no_launch_lines_it_counts_if_the_trace_stops_in_a_launch():
     log = [STARTED, "[HRR] Event 4: hipModuleLaunchKernel", fault(), ABORTED, alone("k")]
 

@@ -44,7 +44,7 @@ def by_saved_conclusion(incident: Incident, by_wait: Claim | Doubt) -> Iterator[
 def _claim(incident: Incident, saved: SavedConclusion, ground: Attribution) -> Claim | Doubt:
     run, trace = incident.run, incident.trace
     endings = [line.line for line in run.observations if line.ends_run and line.from_playback]
-    is_ours = endings and incident.line <= endings[-1] < saved.line
+    is_ours = endings and incident.line <= endings[-1] <= saved.line
     wait, launch, event = find_open_wait(incident, None), trace.launch, trace.event
     shown = wait.kernel if wait else launch.name if launch else None
     is_founded = is_ours and (shown is None or is_shown_as(saved.kernel, shown))
