@@ -90,9 +90,16 @@ def test_a_prefix_that_gives_no_rank_still_keeps_processes_apart(prefix, ranks):
 
 @pytest.mark.parametrize(
     "prefix",
-    ["2026-08-31T17:43:3{0}.6{0}Z stderr F ", "Jan 09 18:55:4{} box app[3]: ", "#24 43{}.7 "],
+    [
+        "2026-08-31T17:43:3{0}.6{0}Z stderr F ",
+        "Jan 09 18:55:4{} box app[3]: ",
+        "#24 43{}.7 ",
+        "[170000000{}] ",
+        "[+{}.2s] ",
+        " {}0%|##  | 2.5it/s]",
+    ],
 )
-def test_a_clock_in_the_prefix_makes_no_other_process(prefix):
+def test_a_clock_or_a_progress_bar_makes_no_other_process(prefix):
     log = [SERIALIZED, of(prefix, 1, shader("a")), of(prefix, 2, shader("b"))]
 
     assert finding_of([*log, of(prefix, 3, fault())])["kernel_name"] == "b"
@@ -115,3 +122,35 @@ def test_a_failure_that_may_be_another_processs_leaves_the_kernel_a_suspect(log)
     finding = finding_of([SERIALIZED, *log])
 
     assert (finding["kernel_name"], suspects_of(finding)) == (None, ["k"])
+
+
+def test_a_trace_that_ray_merged_names_no_kernel():
+    merged = f"(Worker pid=8) {shader('later')} [repeated 2x across cluster]"
+
+    finding = finding_of(
+        [SERIALIZED, f"(Worker pid=7) {shader('k')}", merged, f"(Worker pid=7) {fault()}"]
+    )
+
+    assert finding["kernel_name"] is None
+    assert Note.RAY_MERGED_LINES in notes_of(finding)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ":3:rocdevice.cpp :469 : 9 us:  Initializing HSA stack.",
+        ":3:hip_memory.cpp :742 : 9 us:  hipMemcpy ( 0x564e7cbfc160, 0x7fafe2200000, 4096 )",
+    ],
+)
+def test_a_kernel_is_not_blamed_once_its_rank_has_restarted_or_made_another_call(later):
+    log = [SERIALIZED, f"1: {shader('k')}", f"1: {later}", f"1: {fault()}"]
+
+    assert finding_of(log)["kernel_name"] is None
+
+
+@pytest.mark.parametrize(("pid", "kernel"), [(11, "k"), (12, None)])
+def test_a_second_pid_under_one_prefix_leaves_the_kernel_unproven(pid, kernel):
+    returned = f":3:hip_memory.cpp :1: 9 us: [pid:{pid} tid:0x1] hipMalloc: Returned hipSuccess :"
+    queued = ":3:rocvirtual.cpp :1: 9 us: [pid:11 tid:0x1] ShaderName : k"
+
+    assert finding_of([SERIALIZED, returned, queued, fault()])["kernel_name"] == kernel

@@ -42,8 +42,9 @@ _CALM_LEVEL = r"(?i)(?:^|[\s\[|:])(warn(?:ing)?|info|debug)[\s\]|:]"
 _RANK = r"^[ \x{fffd}]*(\d{1,19}): |\[rank(\d{1,19})\]"
 _PID = r"\([\w =-]*pid=(\d{1,19})"
 _LONGEST_PREFIX = 120
-# Clocks, a byte order mark, and all from the start of the runtime's own header.
-_NO_LABEL = r"\d[\d:T-]*:\d\d[\d.,]*|[\s\[]+\d+\.\d+[\s\]]|[\x{feff}\x{fffd}]|:\d:\w+\.[ch]pp.*"
+# Any prefix, and also those of kubectl, Open MPI 5 and pdsh, which a message could pass for.
+_LABEL = rf"^(?:\s*(?:{_PREFIX}|\[[^\]\s]*[/@][^\]\s]*\](?:<std\w+>)?:?|[\w.-]*\d: ))*"
+_CLOCK = r"\d[\d:T-]*:\d\d[\d.,]*|[\s\[]+\d+\.\d+[\s\]]|\d{8,}|[\x{feff}\x{fffd}]"
 _RUNTIMES_TAG = r"\[(?:pid: ?(\d{1,19}) +)?tid: ?(\w+)\]"
 
 
@@ -87,7 +88,8 @@ def prefix_origin_of(line: str) -> Origin:
 def origin_of(line: str) -> Origin:
     """Read who printed a line, from its prefix and from the runtime's own tag."""
     head, tag = line[:_LONGEST_PREFIX], linear(_RUNTIMES_TAG).search(line)
-    origin, prefix = prefix_origin_of(head), linear(_NO_LABEL).sub("", head).lstrip()
+    origin, label = prefix_origin_of(head), linear(_LABEL).match(head)
+    prefix = linear(_CLOCK).sub("", label[0] if label else "").lstrip()
     pid = origin.pid or (int(tag[1]) if tag and tag[1] else None)
     return Origin(origin.rank, pid, tag[2] if tag else None, prefix)
 

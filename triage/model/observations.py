@@ -21,7 +21,7 @@ class Origin(Struct, frozen=True):
     pid: int | None = None
     thread: str | None = None
     prefix: str = ""
-    """How the line starts, clocks aside. It tells apart even those of an unknown launcher."""
+    """All that launchers put before the line, clocks aside, even where it gives no rank."""
 
     def is_same_process(self, other: "Origin") -> bool | None:
         """Compare ranks and pids. None if neither is known of both."""
@@ -344,6 +344,10 @@ class Serialization(Context, frozen=True):
     """An echoed setting that makes each launch wait, or ends that."""
 
     is_on: bool
+
+
+class TraceGap(Context, frozen=True):
+    """A log collector left out lines of the runtime's trace."""
 
 
 class SavedConclusion(Context, frozen=True):

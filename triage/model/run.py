@@ -75,9 +75,11 @@ class Trace(Struct, frozen=True):
     pairs: tuple[PointerPair, ...] = ()
     multi_threaded: bool = False
     shader: QueuedShader | None = None
-    """The last, unless a call has returned since."""
+    """The last, unless a call has begun or returned since."""
     shader_origins: frozenset[Origin] = frozenset()
     """Up to two of the threads or prefixes that queued shaders."""
+    pids: frozenset[int] = frozenset()
+    """Of the processes that made calls. Several may write under one prefix."""
 
 
 class AddressSpace(Enum):

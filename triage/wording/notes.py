@@ -148,6 +148,7 @@ class Note(Template):
     LOG_READ_IN_PART = "{source} was read only in part: {reason}."
     MESSAGES_LEFT_OUT = """{source} holds over {most:,} different messages of one kind, and the
         later ones were left out. Split the log to see them."""
+    RAY_MERGED_LINES = "Ray merged lines of the trace, so it proves nothing. Set RAY_DEDUP_LOGS=0."
     LOG_FLOODED = "The replay flooded its log, and {count} bytes before its end were left out."
     SAVED_LOG_INCOMPLETE = "The saved log is incomplete ({reason}). The verdict is not."
 

@@ -67,7 +67,8 @@ def by_serialization(incident: Incident) -> Claim | Doubt:
     line = shader.evidence.line or 0
     settings = incident.run.having(seen.Serialization)
     in_force = [s for s in settings if s.line <= line and s.origin.may_be(shader.origin)][-1:]
-    is_alone = len(trace.shader_origins) == 1 and not trace.unwaited
+    is_whole = trace.pids <= {shader.origin.pid} and not incident.run.has(seen.TraceGap)
+    is_alone = is_whole and len(trace.shader_origins) == 1 and not trace.unwaited
     # A program may pass on another process's error as its own. The runtime never does.
     is_first_hand = incident.is_reported_by_gpu or len(incident.run.traces) == 1
     is_its_line = is_first_hand and origin.is_shown_to_be(shader.origin)

@@ -204,6 +204,11 @@ SIGNALS = (
 )
 
 SETTINGS = (
+    Printer.SUPERVISOR.prints(
+        "x across cluster]",
+        r":[34]:\w+\.[ch]pp.*\[repeated \d+x across cluster\]",
+        seen.TraceGap(note=Note.RAY_MERGED_LINES()),
+    ),
     # The runtime never prints these. Only an echoed command or environment shows them.
     Printer.SUPERVISOR.prints(
         ("AMD_SERIALIZE_KERNEL", "HIP_LAUNCH_BLOCKING"),

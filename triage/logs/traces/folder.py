@@ -88,6 +88,10 @@ class TraceFolder:
         if recorded:
             self._pairs.append(PointerPair(recorded, live, event.index if event else None))
 
+    def _moved_on(self, found: Match[str], _line: Evidence) -> None:
+        pid = origin_of(found.string[: found.start()]).pid
+        self._set(shader=None, pids=self._trace.pids | {pid} if pid else self._trace.pids)
+
     def _shader(self, found: Match[str], line: Evidence) -> None:
         origin, origins = origin_of(found.string[: found.start()]), self._trace.shader_origins
         self._set(shader=QueuedShader(line, origin, found[1]))
@@ -106,7 +110,9 @@ _STEPS: dict[tuple[str, str], Step] = {
     syntax.GRAPH_LAUNCH: lambda folder, *_: folder.note_unwaited("hipGraphLaunch"),
     syntax.PAIR: TraceFolder._pair,
     syntax.SHADER: TraceFolder._shader,
-    syntax.RETURNED: lambda folder, *_: folder._set(shader=None),
+    syntax.RETURNED: TraceFolder._moved_on,
+    syntax.CALLED: TraceFolder._moved_on,
+    syntax.STARTED: TraceFolder._moved_on,
 }
 
 

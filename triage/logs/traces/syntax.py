@@ -26,10 +26,12 @@ PAIR = (
 )
 SHADER = ("ShaderName", r"ShaderName : (.*\S)")
 RETURNED = (": Returned hip", r": Returned hipSuccess")
+CALLED = (":hip_", r":hip_\w+\.cpp .* hip\w+ \( ")
+STARTED = ("Initializing HSA stack", r"Initializing HSA stack")
 
-PRINTERS_MARKS = (b"[HRR", SHADER[0].encode(), RETURNED[0].encode())
+PRINTERS_MARKS = (b"[HRR", *(mark.encode() for mark, _ in (SHADER, RETURNED, CALLED, STARTED)))
 """Text with none of these holds no trace."""
-_MARKED = (LAUNCH, EVENT, THREADED_EVENT, KERNEL_OK, PAIR, SHADER, RETURNED)
+_MARKED = (LAUNCH, EVENT, THREADED_EVENT, KERNEL_OK, PAIR, SHADER, RETURNED, CALLED, STARTED)
 MARKS = [mark.encode() for mark, _ in _MARKED]
 UNWAITED_API = r"hipGraphLaunch|hip\w*Mem\w*Async"
 HOST_WAITS = ("hipDeviceSynchronize", "hipCtxSynchronize")
