@@ -89,7 +89,8 @@ class TraceFolder:
             self._pairs.append(PointerPair(recorded, live, event.index if event else None))
 
     def _moved_on(self, found: Match[str], _line: Evidence) -> None:
-        pid = origin_of(found.string[: found.start()]).pid
+        # This runs for most lines of a runtime's trace, and only a tag can hold another pid.
+        pid = origin_of(found.string[: found.start()]).pid if "[pid:" in found.string else None
         self._set(shader=None, pids=self._trace.pids | {pid} if pid else self._trace.pids)
 
     def _shader(self, found: Match[str], line: Evidence) -> None:
