@@ -60,9 +60,7 @@ def archive_facts(
             events, launches = summary.counts.events, state.launches
             version = summary.counts.format_version
     if state and summary and summary.counts.id_tables:
-        # Only a replay's log is known to be about this one process.
-        is_its_replay = run.is_replay and not run.replayed_other_than(summary.name)
-        kernels = _recorded_kernels(state, frozenset() if is_its_replay else kernels_elsewhere)
+        kernels = _recorded_kernels(state, kernels_elsewhere)
     else:
         lines = [line for each in (run, *inputs.info.runs) for line in each.observations]
         kernels = _told_kernels(Run(tuple(lines)))

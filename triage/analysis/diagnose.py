@@ -32,6 +32,8 @@ def diagnose(
     """Diagnose one attempt. `at_failure` and `mismatch` are as of the log's stopping point."""
     verdict, notes, placed_in = inputs.verdict, list(inputs.notes), at_end
     incident = verdict.incident
+    # Only a replay's log is known to be about this one process.
+    kernels_elsewhere = frozenset() if verdict.run.is_replay else kernels_elsewhere
     if at_end and (replayed := verdict.run.replayed_other_than(at_end.summary.name)):
         notes.insert(0, Note.OTHER_PROCESS(replayed=replayed, process=at_end.summary.name))
         at_failure = placed_in = mismatch = None

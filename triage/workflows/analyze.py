@@ -53,4 +53,5 @@ def _diagnose_with_archive(
     chosen, candidates = choose_processes(archive, wanted, clue_from(inputs), progress)
     each = [process.diagnose(inputs.with_obstacle(process.find_damage())) for process in chosen]
     # A replay's log is of one process, so any whose calls do not fit it are ruled out.
-    return merge([[d] for d in [d for d in each if d.at_failure] or each], candidates)
+    fitting = [diagnosis for diagnosis in each if diagnosis.at_failure]
+    return merge([[diagnosis] for diagnosis in fitting or each], candidates)
