@@ -4,7 +4,6 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
-NULL_STREAM = 0
 LEGACY_STREAM = 1
 PER_THREAD_STREAM = 2
 
