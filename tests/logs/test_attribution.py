@@ -5,7 +5,10 @@ import pytest
 from tests.support.builder import D2D, MIB, Builder
 from tests.support.logs import (
     ABORTED,
+    CUT,
     ILLEGAL,
+    LONG,
+    STARTED,
     bracket,
     fatal,
     fault,
@@ -21,8 +24,6 @@ from tests.support.logs import (
 )
 from triage.wording.notes import Note
 
-LONG = "_ZN2at6native" + "x" * 200
-CUT = f"{LONG[:96]}...{LONG[-21:]}"
 SERIALIZED = "+ AMD_SERIALIZE_KERNEL=3 ./app"
 WAVE = (
     "wave_{}: pc=0x10 (kernel_code_entry=0x8 <{}>, kernargs=0x9) (stopped, reason: "
@@ -30,7 +31,6 @@ WAVE = (
 )
 ASAN = "==1==ERROR: AddressSanitizer: heap-buffer-overflow on amdgpu device 0 at pc 0x1"
 RELOADED = "[HRR] Archive has no clean-shutdown trailer (crashed); recovered 5 events"
-STARTED = "[triage] replay started: hrr-playback --sync-after-launch /c/pid-310"
 NOT_ALONE = "[triage] archive: no one launch can be blamed"
 DUMP = "Kernel Name: {}\nVGPU=0x1 SWq=0x2"
 

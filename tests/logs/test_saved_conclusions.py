@@ -3,12 +3,18 @@
 import pytest
 
 from tests.support.builder import Builder
-from tests.support.logs import ABORTED, fault, finding_of, finished, notes_of, waiting
+from tests.support.logs import (
+    ABORTED,
+    CUT,
+    LONG,
+    STARTED,
+    fault,
+    finding_of,
+    finished,
+    notes_of,
+    waiting,
+)
 from triage.wording.notes import Note
-
-STARTED = "[triage] replay started: hrr-playback --sync-after-launch /c/pid-310"
-LONG = "_ZN2at6native" + "x" * 200
-CUT = f"{LONG[:96]}...{LONG[-21:]}"
 
 
 def alone(name, seq=4):

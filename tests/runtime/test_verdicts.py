@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.builder import D2D, MIB, Builder, scalar
 from tests.support.commands import ROOT, environment, lacking
+from tests.support.logs import suspects_of
 from tests.support.null_host import RUNTIME
 from tests.support.programs import FILL, GATHER, SCALE, TABLE_SIZE, Program, fat_binary
 
@@ -26,10 +27,6 @@ def place_of(finding):
 
 def past_the_table(calls):
     return "past_end", hex(calls.table), hex(calls.table + TABLE_SIZE)
-
-
-def suspects_of(finding):
-    return [suspect["kernel_name"] for suspect in finding["suspects"]]
 
 
 def test_the_sample_crash_gets_its_gpu_its_kernel_and_its_buffer(host):

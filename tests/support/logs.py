@@ -18,6 +18,9 @@ ADDRESS = "0x7f3000200000"
 ABORTED = "[triage] replay killed by signal 6"
 TIMED_OUT = "[triage] replay timed out after 1800s"
 ILLEGAL = "700 (an illegal memory access was encountered)"
+STARTED = "[triage] replay started: hrr-playback --sync-after-launch /c/pid-310"
+LONG = "_ZN2at6native" + "x" * 200
+CUT = f"{LONG[:96]}...{LONG[-21:]}"
 PREFIXES = [
     "[rank3]: ",
     "9: ",
