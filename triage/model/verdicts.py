@@ -48,7 +48,11 @@ class FaultClass(StrEnum):
     @property
     def is_workload_failure(self) -> bool:
         """Whether the program is to blame, and not the machine, the tools or the archive."""
-        return self.can_be_a_kernels_doing or self in _ALSO_WORKLOAD
+        return self.can_be_a_kernels_doing or self in (
+            FaultClass.NAN_INF_DIVERGENCE,
+            FaultClass.REPLAY_FATAL_API,
+            FaultClass.HOST_SANITIZER,
+        )
 
     @property
     def can_be_a_kernels_doing(self) -> bool:
@@ -57,11 +61,6 @@ class FaultClass(StrEnum):
 
 TRAPS = {FaultClass.REPLAY_ABORTED, FaultClass.DEVICE_ASSERT}
 """Without its text, which many builds do not print, an assertion is a bare abort."""
-_ALSO_WORKLOAD = {
-    FaultClass.NAN_INF_DIVERGENCE,
-    FaultClass.REPLAY_FATAL_API,
-    FaultClass.HOST_SANITIZER,
-}
 _OUTCOMES = {
     FaultClass.REPLAY_PASS: Outcome.PASS,
     FaultClass.ILLEGAL_MEMORY_ACCESS: Outcome.MAF,
