@@ -56,11 +56,19 @@ def test_a_project_in_a_home_is_not_taken_for_its_user():
         "[{}:31050:0:31050] Caught signal 11",
         "slurmstepd-{}: error: oom-kill",
         "{}:31:31 [0] NCCL WARN",
+        "cannot reach the host: {}",
     ],
 )
 @pytest.mark.parametrize("host", ["mi300-a7", "n7.hpc.example", "knoten-ü7"])
 def test_a_host_is_hidden_there_and_elsewhere(line, host):
     assert redacted([line.format(host), f"{host}.log"]) == [line.format("<host>"), "<host>.log"]
+
+
+@pytest.mark.parametrize(
+    "line", ["[host: {}, GPU", "  host      : {}", "  Local host: {}", "on host: {}", "a host={}"]
+)
+def test_a_host_that_is_a_plain_word_is_hidden_where_a_field_gives_it(line):
+    assert redacted(line.format("gandalf")) == line.format("<host>")
 
 
 @pytest.mark.parametrize(
@@ -71,6 +79,9 @@ def test_a_host_is_hidden_there_and_elsewhere(line, host):
         "8/8 bytes differ, first@16 (got 0xa5)",
         "fault on node 2, with HIP 6.3.42134.0",
         "/opt/rocm/homebrew/lib/libhsa.so in /usr/lib/gpu/u/x",
+        "Give it a fresh local folder on each host: export MIOPEN_USER_DB_PATH=/tmp/a",
+        "and a container's --ipc=host: export NCCL_P2P_DISABLE=1",
+        "rocBLAS error: Could not initialize Tensile host: No devices found",
     ],
 )
 def test_what_only_looks_private_stays(text):

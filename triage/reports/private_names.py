@@ -29,10 +29,16 @@ USER = re.compile(
 # Playback gives an offset as `first@8`.
 LOGIN = re.compile(rf"{_WORD_START}{_NAME}@(?!\d++[: \]]){_NAME}(?=[: \]])")
 
+# A clause can end in the word: "Tensile host: No devices", or our own "on each host: export ...".
+# Open MPI's "Local host:" is a field all the same.
+_ENDS_A_CLAUSE = (
+    r"(?:(?<=[A-Za-z] )|(?<==))(?<!\bon )(?<![Ll]ocal )(?<![Rr]emote )"
+    r"host: [A-Za-z]++(?![\w-]|\.\w)"
+)
 HOST = re.compile(
     "|".join(
         (
-            rf"\b(?:host(?:name)?|HOSTNAME|SLURMD_NODENAME) *+[:=] *+{_NAME}",
+            rf"\b(?!{_ENDS_A_CLAUSE})(?:host(?:name)?|HOSTNAME|SLURMD_NODENAME) *+[:=] *+{_NAME}",
             rf"\d\d:\d\d:\d\d\S{{0,20}}+ {_NAME} [\w.-]++(?:\[\d++\])?: ",  # the journal
             rf"srun: error: {_NAME}:",
             rf"\b(?:JOB|STEP) \d[\w.+]{{0,40}}+ ON {_NAME}",
