@@ -51,6 +51,17 @@ def test_the_file_and_the_status_do_not_depend_on_the_streams(tmp_path, redirect
     assert (result.returncode, out.read_text()[:3]) == (10, "MAF")
 
 
+@pytest.mark.parametrize("words", ["--help", "run -h", "skill -h", "skill install -h", "--version"])
+def test_help_that_no_one_reads_is_no_error(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    with open(writer, "wb") as pipe:
+        result = subprocess.run([*COMMAND, *words.split()], stdout=pipe, stderr=subprocess.PIPE)
+
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
 def test_wrong_usage_keeps_its_status_when_it_cannot_be_said():
     assert redirected("2>/dev/full", "run", "--no-such-flag").returncode == 2
 

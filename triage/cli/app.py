@@ -1,10 +1,11 @@
 """The subcommands, and the one place where errors become a message and an exit status."""
 
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from triage.cli import skill
 from triage.cli.console import complain, printing
@@ -21,22 +22,48 @@ _COMMANDS = (
 )
 """In the order of the help. Each is a function in the module of its name."""
 
+
+class _Command(TyperCommand):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _with_own_printing(super().get_help_option(ctx))
+
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _with_own_printing(super().get_help_option(ctx))
+
+
+def _with_own_printing(help_option: TyperOption | None) -> TyperOption | None:
+    """Typer's own would exit with 1 if the reader has left."""
+    if help_option:
+        help_option.callback = _print_help
+    return help_option
+
+
+def _print_help(context: Any, _option: object, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        _answer(context.get_help())
+
+
+def _print_version(is_given: bool) -> None:
+    if is_given:
+        _answer(f"hrr-triage {__version__}")
+
+
+def _answer(text: str) -> None:
+    with printing() as stdout:
+        print(text, file=stdout)
+    raise typer.Exit
+
+
 app = typer.Typer(
     name="hrr-triage",
+    cls=_Group,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-
-def _print_version(is_given: bool) -> None:
-    if is_given:
-        with printing() as stdout:
-            print(f"hrr-triage {__version__}", file=stdout)
-        raise typer.Exit
-
-
 _VERSION = Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
 
 
@@ -57,9 +84,10 @@ def _root(version: Annotated[bool, _VERSION] = False) -> None:
 for _name in _COMMANDS:
     # All that follows the program's name is that program's.
     _settings = {"allow_interspersed_args": False} if _name in _RUN_A_PROGRAM else None
-    app.command(context_settings=_settings)(getattr(import_module(f"triage.cli.{_name}"), _name))
-_skill = typer.Typer(no_args_is_help=True, callback=skill.skill)
-_skill.command()(skill.install)
+    _function = getattr(import_module(f"triage.cli.{_name}"), _name)
+    app.command(cls=_Command, context_settings=_settings)(_function)
+_skill = typer.Typer(cls=_Group, no_args_is_help=True, callback=skill.skill)
+_skill.command(cls=_Command)(skill.install)
 app.add_typer(_skill, name="skill")
 
 
