@@ -58,6 +58,10 @@ def test_every_format_is_unpacked_byte_for_byte_whatever_its_name(job, tmp_path,
     assert files_of(capture) == files_of(tmp_path / "job/capture.hrr")
 
 
+def test_a_tar_file_may_start_with_a_name_that_looks_like_compression(tmp_path):
+    assert report("analyze", pack(tmp_path / "job.tar", {"BZh.log": FAULT}))["outcome"] == "MAF"
+
+
 def test_a_pack_gives_the_finding_that_its_files_give(job, tmp_path):
     path, keys = pack(tmp_path / "job.tar.gz", job), ("summary", "problems", "blind_spots", "notes")
     folder = (tmp_path / "job/capture.hrr", "--original-log", tmp_path / "job/console.log")

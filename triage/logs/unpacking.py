@@ -12,6 +12,8 @@ import zstandard
 
 BLOCK_SIZE = 1 << 20
 MAX_INFLATED_SIZE = 16 << 30
+BAD_COMPRESSION = (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+"""What reading a damaged compressed stream can raise."""
 _MAX_PACKING_DEPTH = 2
 _HEAD_SIZE = 4096
 
@@ -27,7 +29,7 @@ def iter_blocks(stream: Readable) -> Iterator[bytes]:
     packed = False
     try:
         for _ in range(_MAX_PACKING_DEPTH):
-            unpacked = _unpacked(head, stream)
+            unpacked = decompressed(head, BufferedReader(_Rejoined(head, stream)))
             if unpacked is None:
                 break
             stream, packed = unpacked, True
@@ -39,7 +41,7 @@ def iter_blocks(stream: Readable) -> Iterator[bytes]:
                 raise UnreadableRest(f"it inflates to over {MAX_INFLATED_SIZE >> 30} GiB")
             yield head
             head = _read_some(stream)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+    except BAD_COMPRESSION as error:
         if not packed:
             raise
         raise UnreadableRest(f"its compressed data is damaged ({error})") from error
@@ -51,8 +53,8 @@ def _read_some(stream: Readable) -> bytes:
     return read(BLOCK_SIZE)
 
 
-def _unpacked(head: bytes, rest: Readable) -> Readable | None:
-    whole = BufferedReader(_Rejoined(head, rest))
+def decompressed(head: bytes, whole: IO[bytes]) -> Readable | None:
+    """Undo one layer of compression. None if `head`, the stream's first bytes, shows none."""
     if head.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=whole)
     if head.startswith(b"\xfd7zXZ\x00"):

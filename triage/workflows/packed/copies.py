@@ -142,7 +142,7 @@ def _extract(
                 if is_missing and wanted.includes(member.name, part):
                     _write(copy.folder, member, head, source, label)
             progress.update(f"Unpacking {pack.name}", len(copy.members), None)
-    except (*DAMAGE, OSError) as error:
+    except DAMAGE as error:
         reason = reason_of(error) if isinstance(error, OSError) else str(error)
         raise TriageError(
             f"Cannot unpack {label}: {clipped(reason, 200)}. Copy it again, or unpack what can be "

@@ -1,28 +1,27 @@
 """Walks the files of a pack, which someone else made, and refuses one that could do harm."""
 
-import bz2
-import gzip
-import lzma
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any, NamedTuple, cast
 
-import zstandard
-
 from triage.errors import TriageError
+from triage.logs.unpacking import BAD_COMPRESSION, decompressed
 from triage.wording import clipped, size_in_words
 from triage.workflows.packed.formats import PackFormat, format_of
 
 MAX_BYTES = 256 << 30
 MAX_MEMBERS = 1_000_000
 DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
-    *(zstandard.ZstdError, EOFError, ValueError, OverflowError, RuntimeError),
+    *BAD_COMPRESSION,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    ValueError,
+    OverflowError,
+    RuntimeError,
 )
 """What reading a pack can raise. The last is zipfile's, for a password or a rare method."""
 
@@ -89,7 +88,9 @@ def _iter_zip(file: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, Callable[[], A
 
 
 def _iter_tar(file: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, Callable[[], Any]]]:
-    stream = _WatchedStream(_decompressed(file))
+    head = file.read(tarfile.BLOCKSIZE)
+    file.seek(0)
+    stream = _WatchedStream(decompressed(head, file) or file)
     with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as pack:
         while info := pack.next():
             yield info, partial(pack.extractfile, info)
@@ -98,20 +99,6 @@ def _iter_tar(file: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, Callable[[], A
         raise tarfile.ReadError("it is cut off or garbled")
     # A checksum comes last, after the padding.
     stream.read(_LONGEST_READ)
-
-
-def _decompressed(file: IO[bytes]) -> Any:
-    magic = file.read(6)
-    file.seek(0)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=file)
-    if magic.startswith(b"\xfd7zXZ\x00"):
-        return lzma.LZMAFile(file)
-    if magic.startswith(b"BZh"):
-        return bz2.BZ2File(file)
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return file
 
 
 class _WatchedStream:
