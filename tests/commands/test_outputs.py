@@ -71,6 +71,21 @@ def test_a_playback_is_kept_whether_named_or_found(refuses, playback, command):
     assert "one of the inputs" in refuses(f"{command} -o {path}", env={"HRR_PLAYBACK": path})
 
 
+def test_a_traced_program_is_kept_when_it_is_found_on_the_path(refuses, tmp_path):
+    write_program(tmp_path / "bin/app", "true")
+    env = {"PATH": path_with(tmp_path / "bin")}
+
+    assert "one of the inputs" in refuses("trace -o bin/app -- app", env=env)
+
+
+def test_a_traced_program_may_take_a_pack_that_we_cannot_read(tmp_path):
+    (tmp_path / "data.7z").write_bytes(b"7z\xbc\xaf\x27\x1c")
+
+    triage("trace", "-o", "report.txt", "--", "true", "data.7z", cwd=tmp_path)
+
+    assert (tmp_path / "report.txt").exists()
+
+
 def test_what_doctor_finds_is_kept(refuses, tmp_path):
     write_program(tmp_path / "bin/app", "true")
     shutil.copy(shutil.which("true"), tmp_path / "libamdhip64.so")

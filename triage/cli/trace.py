@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -54,7 +55,7 @@ def trace(
 
     shared.check_budget(budget, deep)
     view = shared.view_of(report_format, brief, details)
-    delivery.check_output(output, [], [*command, known, symbols])
+    delivery.check_output(output, [], [*command, shutil.which(command[0]), known, symbols])
     rules, is_text = read_known(known), report_format is FindingFormat.TEXT
     limits = (timeout, stall_timeout, max_log << 20)
     options = TraceOptions(serialize, deep, *limits, workdir, is_text, repeat, budget, redact)

@@ -42,8 +42,11 @@ def log_beside_pack(pack: Path) -> Path | None:
 
 def files_behind(path: str | Path) -> list[Path]:
     """The files that are read for a pack, or for a name in one."""
-    found = split_at_pack(Path(path))
-    return list(filter(None, (found[0], log_beside_pack(found[0])))) if found else []
+    # Refusing a format is for whoever opens it, and a traced program's arguments are its own.
+    with contextlib.suppress(TriageError):
+        if found := split_at_pack(Path(path)):
+            return list(filter(None, (found[0], log_beside_pack(found[0]))))
+    return []
 
 
 def refuse_piped_pack() -> None:
