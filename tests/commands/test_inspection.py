@@ -207,3 +207,8 @@ def test_small_structs_are_compared_and_big_ones_with_their_unused_slots_are_not
         calls.write(tmp_path / str(value))
 
     assert report("diff", tmp_path / "1", tmp_path / "2")["identical"] is identical
+
+
+@pytest.mark.parametrize("command", ["run", "analyze", "trace"])
+def test_each_command_that_gives_a_finding_names_its_schema(command):
+    assert triage("schema", command).stdout == triage("schema", "finding").stdout

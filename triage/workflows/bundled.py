@@ -7,6 +7,7 @@ from triage.workflows.output import make_private_folder, write_text
 
 _PACKAGE = Path(__file__).parent.parent
 _SUFFIX = ".schema.json"
+_ALIASES = {"run": "finding", "analyze": "finding", "trace": "finding", "known": "known-issues"}
 
 
 def schema_names() -> list[str]:
@@ -14,7 +15,7 @@ def schema_names() -> list[str]:
 
 
 def schema_text(name: str) -> str:
-    name = {"run": "finding", "analyze": "finding", "known": "known-issues"}.get(name, name)
+    name = _ALIASES.get(name, name)
     if name not in schema_names():
         raise TriageError(f"There is no schema {name}. Choose one of: {', '.join(schema_names())}.")
     return (_find("schemas") / f"{name}{_SUFFIX}").read_text(encoding="utf-8")
