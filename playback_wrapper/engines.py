@@ -38,6 +38,13 @@ def why_engine_fails(engine: str, environ: Mapping[str, str]) -> str | None:
     return None if answer.status == 0 else last_complaint(answer.output) or "it did not answer"
 
 
+def find_image_id(engine: str, image: str, environ: Mapping[str, str]) -> str:
+    """The line that gives an image's id, without any warnings around it. Empty if none does."""
+    answer = _ask([engine, "image", "inspect", "--format", "{{.Id}}", "--", image], environ)
+    found = re.search(r"^(?:\w+:)?[0-9a-f]{64,}\n", answer.output, re.MULTILINE)
+    return found[0] if found else ""
+
+
 def last_complaint(output: str) -> str:
     """The last line that says something of its own."""
     lines = map(str.strip, reversed(_COLOUR.sub("", output).split("\n")))

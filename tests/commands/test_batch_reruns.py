@@ -29,7 +29,7 @@ def test_a_result_is_redone_with_another_playback(archive, playback, tmp_path):
 
 def test_all_that_a_replay_depends_on_is_among_its_settings(tmp_path):
     playback = write_program(tmp_path / "bin/hrr-playback", "")
-    write_program(tmp_path / "bin/podman", f"/bin/cat {tmp_path}/id")
+    write_program(tmp_path / "bin/podman", f"echo WARN $$ >&2; /bin/cat {tmp_path}/id")
     (tmp_path / "lib").mkdir()
     options = {"mode": ReplayMode.PODMAN, "image": "rocm:nightly", "playbacks": (playback,)}
 
@@ -41,7 +41,7 @@ def test_all_that_a_replay_depends_on_is_among_its_settings(tmp_path):
     seen.append(settings({"playback_arguments": ("--guard-blocks",)}))
     assert settings(ROCR_VISIBLE_DEVICES="3", HRR_TRIAGE_WORKDIR="/w", HOME="/h") == seen[0]
     for changed in (playback, tmp_path / "lib/libamdhip64.so.7", tmp_path / "id"):
-        changed.write_text("another")
+        changed.write_text(f"sha256:{'5e' * 32}\n")
         seen.append(settings())
 
     assert len(set(seen)) == len(seen)

@@ -1,11 +1,10 @@
 """All that a replay's result depends on, apart from its archive."""
 
-import contextlib
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from playback_wrapper.engines import find_image_id
 from playback_wrapper.native import rocm_root
 from triage.workflows.options import ReplayMode, ReplayOptions
 from triage.workflows.output import replay_inputs
@@ -15,7 +14,6 @@ _PREFIXES = ("HRR_", "HIP_", "HSA_", "ROCM_", "ROCR_", "AMD_", "CLR_", "GPU_", "
 _OF_NO_EFFECT = ("HRR_TRIAGE_", "_VISIBLE_DEVICES", "_DEVICE_ORDINAL")
 """A scheduler grants other GPUs each time."""
 _RUNTIME = ("libamdhip64.so*", "libhsa-runtime64.so*")
-_INSPECT_SECONDS = 10
 
 
 def describe_replays(options: ReplayOptions, environ: Mapping[str, str]) -> str:
@@ -45,9 +43,5 @@ def _image_id(options: ReplayOptions, environ: Mapping[str, str]) -> bytes:
     """A tag such as `nightly` names another image each day."""
     engine = effective_mode(options, environ)
     if options.image and engine in (ReplayMode.DOCKER, ReplayMode.PODMAN):
-        command = [str(engine), "image", "inspect", "--format", "{{.Id}}", "--", options.image]
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            return subprocess.run(
-                command, env=environ, input=b"", capture_output=True, timeout=_INSPECT_SECONDS
-            ).stdout
+        return find_image_id(str(engine), options.image, environ).encode()
     return b""
