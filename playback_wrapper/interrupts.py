@@ -1,12 +1,27 @@
 """Turns Ctrl-C and its kin into a flag, so that long work can stop in good order."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+@contextmanager
+def handling(names: Iterable[str], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Give these signals to a handler while the block runs."""
+    numbers = {name: getattr(signal, name) for name in names if hasattr(signal, name)}
+    # Under nohup, a hang-up is meant to be ignored.
+    if "SIGHUP" in numbers and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        del numbers["SIGHUP"]
+    previous = {number: signal.signal(number, handler) for number in numbers.values()}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
 
 
 class Interrupt(Struct):
@@ -23,18 +38,12 @@ class Interrupt(Struct):
         if self.is_caught:
             yield
             return
-        numbers = [getattr(signal, name) for name in STOP_SIGNALS if hasattr(signal, name)]
-        # Under nohup, a hang-up is meant to be ignored.
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-            numbers.remove(signal.SIGHUP)
-        previous = {number: signal.signal(number, self._note) for number in numbers}
-        self.is_caught = True
-        try:
-            yield
-        finally:
-            self.is_caught = False
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        with handling(STOP_SIGNALS, self._note):
+            self.is_caught = True
+            try:
+                yield
+            finally:
+                self.is_caught = False
 
     def _note(self, number: int, _frame: object) -> None:
         if self and number == signal.SIGINT:

@@ -8,9 +8,10 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from playback_wrapper.errors import HostError
+from playback_wrapper.interrupts import handling
 from playback_wrapper.jobs import has_a_stopped_process, list_descendants, start_guard
 
 STDOUT, STDERR = 1, 2
@@ -55,8 +56,7 @@ class RunningProgram:
         with self._guard:
             os.close(self._report)
 
-    @contextlib.contextmanager
-    def forwarding_signals(self) -> Iterator[None]:
+    def forwarding_signals(self) -> contextlib.AbstractContextManager[None]:
         def forward(number: int, _frame: object) -> None:
             self.signals.append(signal.Signals(number))
             self._send(number)
@@ -64,16 +64,7 @@ class RunningProgram:
                 os.kill(os.getpid(), signal.SIGSTOP)
                 self._send(signal.SIGCONT)
 
-        numbers = [getattr(signal, name) for name in _FORWARDED]
-        # Under nohup, a hang-up is meant to be ignored.
-        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-            numbers.remove(signal.SIGHUP)
-        previous = {number: signal.signal(number, forward) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        return handling(_FORWARDED, forward)
 
     def stop(self) -> None:
         """Begin to end it all. Keep reading until `read` says that it is over."""

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import select
-import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
 from playback_wrapper.errors import HostError
-from playback_wrapper.interrupts import STOP_SIGNALS
+from playback_wrapper.interrupts import STOP_SIGNALS, handling
 
 _POLL_SECONDS = 0.1
 _SIGNAL_BASE = 128
@@ -33,14 +32,8 @@ def run_program(
         with contextlib.suppress(ProcessLookupError):
             os.killpg(program.pid, number)
 
-    numbers = [getattr(signal, name) for name in (*STOP_SIGNALS, "SIGQUIT")]
-    previous = {number: signal.signal(number, forward) for number in numbers}
-    try:
-        with program:
-            _copy_output(program, keep, stdout)
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    with handling((*STOP_SIGNALS, "SIGQUIT"), forward), program:
+        _copy_output(program, keep, stdout)
     status = program.returncode
     return _SIGNAL_BASE - status if status < 0 else status
 

@@ -96,6 +96,17 @@ def test_a_signal_is_forwarded(recording, tmp_path, stop):
         assert (process.communicate(timeout=60)[0], process.returncode) == ("got it\n", 7)
 
 
+def test_under_nohup_a_hang_up_is_not_forwarded(tmp_path):
+    # As torchrun does, it takes the signal although it was started with it ignored.
+    code = (
+        "import os, signal, time; signal.signal(signal.SIGHUP, signal.SIG_DFL); time.sleep(0.5); "
+        "os.kill(os.getppid(), signal.SIGHUP); time.sleep(0.5); exit(7)"
+    )
+    words = ("capture", "-o", tmp_path / "new", "--", sys.executable, "-c", code)
+
+    triage(*words, prefix=["nohup"], status=7)
+
+
 def test_workers_that_outlive_their_launcher_are_waited_for(archive, tmp_path):
     worker = f'(sleep 1; cp -r {archive} "$HIP_HRR_CAPTURE_OUTPUT") >/dev/null 2>&1 &'
 
