@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.builder import MIB, Builder, scalar
 from tests.support.commands import ROOT, report, triage
@@ -10,6 +11,7 @@ from tests.support.jobs import GEMM, NORM, Rank, all_wait, skip, write_job
 from tests.support.logs import bracket, fault, finding_of, report_of
 from triage.reports import html, markdown
 from triage.reports.brief import render_brief
+from triage.reports.fact_rows import list_new_facts
 from triage.reports.text.finding import render_finding, render_screen
 from triage.reports.text.page import Terminal
 
@@ -58,6 +60,13 @@ def test_a_screen_counts_what_it_leaves_out_and_says_the_place_once(job):
         "Suspects (not a verdict), 3 of 88" in screen
         and screen.count("past the end of the 64") == 1
     )
+
+
+def test_what_a_screen_leaves_out_does_not_depend_on_the_words_of_the_summary():
+    whole = report_of(bracket("gather", SEGMENT), original=[bracket("scale", SEGMENT)])
+    reworded = replace(whole.finding, summary="A fault in originally_sorted.")
+
+    assert list_new_facts(reworded) == list_new_facts(whole.finding)
 
 
 def test_long_text_cannot_burst_a_brief_finding_or_cut_a_name():

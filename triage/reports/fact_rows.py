@@ -1,15 +1,14 @@
 """The labelled facts at the head and the foot of a finding. Nothing is escaped yet."""
 
 import re
+from collections.abc import Iterator
 
 from triage.hip.kernel_names import short_name
 from triage.model.facts import DriverReport, Environment, Owner, Platform
-from triage.model.finding import (
-    Finding,
-    RootCause,
-)
+from triage.model.finding import Finding, RootCause
 from triage.model.memory import Relation
-from triage.model.verdicts import NO_REASON, Attribution, FaultClass
+from triage.model.recording import Unit
+from triage.model.verdicts import NO_REASON, Attribution, FaultClass, Outcome
 from triage.reports.phrases import allocation, failure, known_issue, place
 from triage.wording import counted, listed, size_in_words, text_if
 
@@ -66,27 +65,34 @@ def key_facts(finding: Finding) -> list[Row]:
 
 def list_new_facts(finding: Finding) -> list[Row]:
     """The key facts, without what the summary and the list of suspects say."""
-    facts, where = dict(key_facts(finding)), finding.fault_location
+    facts, there = dict(key_facts(finding)), finding.original_location
     if not finding.attribution:
         facts.pop("Kernel", None)
-    if (finding.fault_address and finding.fault_address in finding.summary) or finding.access:
-        sentences = re.split(r"(?<=\.) ", where.description) if where else []
-        if " or " in finding.summary and where and where.neighbour:
-            sentences = [each for each in sentences if not each.startswith("It is also ")]
-        is_said = where and (where.allocation or where.relation is Relation.NULL_PAGE)
-        is_mapped = where and where.recorded_address not in (None, finding.fault_address)
-        mapped = (
-            [f"In the capture that is {where.recorded_address}."] if where and is_mapped else []
-        )
-        facts["Memory"] = text_if(
-            not finding.access, " ".join([*mapped, *sentences[bool(is_said) :]])
-        )
-    if finding.original and "originally" in finding.summary:
-        there = finding.original_location
-        facts["Original"] = there.description if there and there != where else ""
+    if finding.access:
+        facts.pop("Memory", None)
+    elif finding.fault_address and finding.fault_class is not FaultClass.REPLAY_OOM:
+        facts["Memory"] = " ".join(_iter_beyond_the_place(finding))
+    if _is_led_by_the_original(finding):
+        facts["Original"] = there.description if there and there != finding.fault_location else ""
     elif finding.reproduced:
         facts.pop("Original", None)
     return [(label, text) for label, text in facts.items() if text]
+
+
+def _iter_beyond_the_place(finding: Finding) -> Iterator[str]:
+    """The summary has the address, and the one or two buffers that it lies at."""
+    if where := finding.fault_location:
+        if where.recorded_address not in (None, finding.fault_address):
+            yield f"In the capture that is {where.recorded_address}."
+        is_placed = where.allocation is not None or where.relation is Relation.NULL_PAGE
+        sentences = re.split(r"(?<=\.) ", where.description)[is_placed:]
+        yield from (each for each in sentences if not each.startswith("It is also "))
+
+
+def _is_led_by_the_original(finding: Finding) -> bool:
+    """A replay's pass is summed up by the failure that it lacks, unless a rank is to blame."""
+    has_passed = finding.outcome is Outcome.PASS and finding.position_unit is Unit.EVENT
+    return bool(has_passed and finding.original and not (finding.ranks and finding.ranks.lagging))
 
 
 def details(finding: Finding) -> list[Row]:
