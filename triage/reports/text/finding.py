@@ -8,7 +8,7 @@ from triage.model.verdicts import Outcome
 from triage.reports import fact_rows, phrases
 from triage.reports.sections import list_sections
 from triage.reports.text.page import Page, Terminal
-from triage.wording import clipped, listed
+from triage.wording import clipped, listed, text_if
 
 SCREEN = 45
 _LONGEST_EVIDENCE = 220
@@ -23,46 +23,51 @@ _SCREEN_DETAILS = ("Failed at", "Noticed at", "Stopped at", "Replay log", "Signa
 
 
 def render_screen(report: FindingReport, terminal: Terminal) -> str:
-    shown = Counter[str]()
-    text = _render(report, terminal, shown)
+    screen, shown = _Screen(report, terminal), Counter[str]()
+    text = screen.render(shown)
     for key in _BY_WORTH.split():
-        longer = _render(report, terminal, shown + Counter([key]))
-        if longer.count("\n") <= SCREEN:
-            text, shown[key] = longer, shown[key] + 1
+        if shown[key] < screen.sizes[key]:
+            longer = screen.render(shown + Counter([key]))
+            if longer.count("\n") <= SCREEN:
+                text, shown[key] = longer, shown[key] + 1
     return text
 
 
-def _render(report: FindingReport, terminal: Terminal, shown: Mapping[str, int]) -> str:
-    finding, unit = report.finding, report.finding.position_unit
-    page = _start(finding, terminal, fact_rows.list_new_facts(finding))
-    lists = {
-        "evidence": ("Evidence", _list_evidence(finding)),
-        "trials": ("Runs", [f"{t.name}: {t.result}" for t in phrases.trial_table(finding)]),
-        "suspects": (
-            phrases.suspects_title(finding),
-            [phrases.suspect(s, unit) for s in finding.suspects],
-        ),
-        "problems": (
-            "Problems in the recorded calls",
-            [phrases.problem(p, unit) for p in finding.problems],
-        ),
-        "notes": ("Caveats", finding.notes),
-    }
-    for key, (title, items) in lists.items():
-        total = len(items) + finding.omitted.get(key, 0)
-        page.bullets(
-            title + f", {shown[key]} of {total:,}" * (total > shown[key]), items[: shown[key]]
-        )
-    if shown["name"] and "..." in (finding.kernel_short or ""):
-        _add_whole_name(page, finding)
-    _add_steps(page, report, shown["steps"])
-    page.gap()
-    page.rows(
-        [row for row in fact_rows.details(finding) if row[0] in _SCREEN_DETAILS][: shown["details"]]
-    )
-    unseen = [title.lower() for key, (title, items) in lists.items() if items and not shown[key]]
-    page.text(f"--details has the rest{', with ' * bool(unseen)}{listed(unseen)}.")
-    return str(page)
+class _Screen:
+    """All that a screen could show. An item can change its heading and the last line too."""
+
+    def __init__(self, report: FindingReport, terminal: Terminal) -> None:
+        finding, unit = report.finding, report.finding.position_unit
+        self._report = report
+        self._head = _start(finding, terminal, fact_rows.list_new_facts(finding))
+        self._details = [row for row in fact_rows.details(finding) if row[0] in _SCREEN_DETAILS]
+        suspects = [phrases.suspect(each, unit) for each in finding.suspects]
+        problems = [phrases.problem(each, unit) for each in finding.problems]
+        self._lists = {
+            "evidence": ("Evidence", _list_evidence(finding)),
+            "trials": ("Runs", [f"{t.name}: {t.result}" for t in phrases.trial_table(finding)]),
+            "suspects": (phrases.suspects_title(finding), suspects),
+            "problems": ("Problems in the recorded calls", problems),
+            "notes": ("Caveats", finding.notes),
+        }
+        self.sizes = {key: len(items) for key, (_, items) in self._lists.items()}
+        self.sizes |= {"steps": len(report.steps), "details": len(self._details)}
+        self.sizes["name"] = int("..." in (finding.kernel_short or ""))
+
+    def render(self, shown: Mapping[str, int]) -> str:
+        finding, page, unseen = self._report.finding, self._head.copy(), []
+        for key, (title, items) in self._lists.items():
+            total = len(items) + finding.omitted.get(key, 0)
+            share = text_if(total > shown[key], f", {shown[key]} of {total:,}")
+            page.bullets(title + share, items[: shown[key]])
+            unseen += [title.lower()] if items and not shown[key] else []
+        if shown["name"]:
+            _add_whole_name(page, finding)
+        _add_steps(page, self._report, shown["steps"])
+        page.gap()
+        page.rows(self._details[: shown["details"]])
+        page.text(f"--details has the rest{text_if(unseen, ', with ')}{listed(unseen)}.")
+        return str(page)
 
 
 def render_finding(report: FindingReport, terminal: Terminal) -> str:

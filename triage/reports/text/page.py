@@ -20,6 +20,11 @@ class Page:
         self._terminal = terminal
         self._lines: list[str] = []
 
+    def copy(self) -> "Page":
+        page = Page(self._terminal)
+        page._lines = [*self._lines]
+        return page
+
     def text(self, text: str, lead: str = "", style: str | None = None, indent: int = 0) -> None:
         """Add text, wrapped under `lead`. A long word such as a path stays whole, to be copied."""
         lead = " " * indent + inert(lead)
