@@ -6,7 +6,7 @@ from typer import Argument, BadParameter
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
-from triage.cli.options import FindingFormat, option
+from triage.cli.options import option
 from triage.workflows.options import DEFAULT_STEPS
 
 _LOG = option("--log", "FILE", "A log, dmesg, or a tar or zip of them; - is stdin. Repeatable.")
@@ -15,6 +15,7 @@ _INFO = option("--info", "FILE", "Saved `hrr-playback --info` text.")
 _ARCHIVE = option("--archive", "DIR", "The archive that was replayed or captured.")
 
 
+@shared.takes_view
 def analyze(
     logs: Annotated[list[str] | None, _LOG] = None,
     more_logs: Annotated[list[str] | None, _LOGS] = None,
@@ -25,12 +26,8 @@ def analyze(
     known: shared.Known = None,
     symbols: shared.Symbols = None,
     execute_steps: shared.ExecuteSteps = DEFAULT_STEPS,
-    report_format: shared.AnyFormat = FindingFormat.TEXT,
-    brief: shared.Brief = False,
-    details: shared.Details = False,
-    output: shared.Output = None,
-    redact: shared.Redact = False,
-    exit_code: shared.ExitCode = False,
+    *,
+    view: shared.View,
 ) -> None:
     """Make a finding from saved logs, an archive, or both. Never replays.
 
@@ -51,12 +48,11 @@ def analyze(
         raise BadParameter("Give at least one of --log, --original-log, --info and --archive.")
     if files.count("-") > 1:
         raise BadParameter("Only one input can be standard input.")
-    view = shared.view_of(report_format, brief, details)
-    delivery.check_output(output, [archive], [*files, known, symbols])
+    delivery.check_output(view.output, [archive], [*files, known, symbols])
     rules = read_known(known)
     with showing_progress() as progress:
         saved = open_saved(Saved(*inputs, archive), progress)
         report = workflow.analyze(*saved, process, rules, progress, symbols, execute_steps)
-    delivery.deliver_finding(delivery.as_shown(report, redact), view, output)
-    if exit_code:
+    delivery.deliver_finding(delivery.as_shown(report, view.redact), view)
+    if view.exit_code:
         delivery.exit_by_finding(report, saved.archive, process)

@@ -70,7 +70,8 @@ def deliver(
         show_and_save(lambda terminal: as_text(shown, terminal), output)
 
 
-def deliver_finding(report: "FindingReport", view: View, output: Path | None) -> None:
+def deliver_finding(report: "FindingReport", view: View) -> None:
+    output = view.output
     # A page of HTML is no use in a terminal when it also goes to a file.
     is_page_for_file = view.format is FindingFormat.HTML and output and not is_stdout(output)
     for_screen = partial(render_finding, report, View(FindingFormat.TEXT, is_short=True))
@@ -80,17 +81,13 @@ def deliver_finding(report: "FindingReport", view: View, output: Path | None) ->
 
 
 def deliver_and_keep(
-    report: "FindingReport",
-    view: View,
-    output: Path | None,
-    workdir: Path | None,
-    archive: Path | None = None,
+    report: "FindingReport", view: View, workdir: Path | None, archive: Path | None = None
 ) -> None:
     """Deliver a finding that was costly to get. With no file of its own, all of it is kept."""
     try:
-        deliver_finding(report, view, output)
+        deliver_finding(report, view)
     finally:
-        if output is None:
+        if view.output is None:
             _keep_in_workdir(report, view.format, archive, workdir)
 
 

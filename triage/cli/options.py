@@ -14,6 +14,8 @@ from typer import Argument, BadParameter, Option
 from triage.cli.console import redact_messages
 from triage.workflows.options import ReplayMode, ReplayOptions
 
+_Command = Callable[..., None]
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -81,10 +83,10 @@ ArchiveOrLog = Annotated[Path, Argument(metavar="ARCHIVE|LOG", help=_RECORDING)]
 _COMMAND = Argument(metavar="-- COMMAND...", help="The program and its arguments.")
 Command = Annotated[list[str], _COMMAND]
 Process = Annotated[str | None, Option(metavar="PID", help="The process to take, as N or pid-N.")]
-PlainFormat = Annotated[Format, Option("--format", help="The report's format.")]
-AnyFormat = Annotated[FindingFormat, Option("--format", help="The report's format.")]
-Brief = Annotated[bool, Option("--brief", help="With --format json: only the answer, in 6 KB.")]
-Details = Annotated[bool, Option("--details", help="Print all of a text finding, not one screen.")]
+_FORMAT = Option("--format", help="The report's format.")
+PlainFormat = Annotated[Format, _FORMAT]
+_BRIEF = Option("--brief", help="With --format json: only the answer, in 6 KB.")
+_DETAILS = Option("--details", help="Print all of a text finding, not one screen.")
 Output = Annotated[Path | None, output("FILE", "Also write the report here.")]
 NewFolder = Annotated[Path, output("DIR", "A new or empty folder.")]
 _REDACT_HELP = "Take out host names, user names and home paths."
@@ -109,16 +111,27 @@ Budget = Annotated[float, seconds("With --deep, make no more runs after this lon
 
 
 class View(NamedTuple):
-    """How a finding is shown."""
+    """How a finding is handed over."""
 
     format: FindingFormat
     is_short: bool
+    output: Path | None = None
+    redact: bool = False
+    exit_code: bool = False
 
 
-def view_of(report_format: FindingFormat, brief: bool, details: bool) -> View:
+def _view_of(
+    report_format: Annotated[FindingFormat, _FORMAT] = FindingFormat.TEXT,
+    brief: Annotated[bool, _BRIEF] = False,
+    details: Annotated[bool, _DETAILS] = False,
+    output: Output = None,
+    redact: Redact = False,
+    exit_code: ExitCode = False,
+) -> View:
     if brief and (details or report_format is not FindingFormat.JSON):
         raise BadParameter("--brief shortens JSON. Add --format json, and leave out --details.")
-    return View(report_format, brief or (report_format is FindingFormat.TEXT and not details))
+    is_short = brief or (report_format is FindingFormat.TEXT and not details)
+    return View(report_format, is_short, output, redact, exit_code)
 
 
 def check_budget(budget: float, deep: bool) -> None:
@@ -143,7 +156,7 @@ _PLAYBACK_ARGUMENT = option("--playback-arg", "ARG", "Pass this word on to playb
 _WORKDIR = Option(envvar="HRR_TRIAGE_WORKDIR", metavar="DIR", help="Where replay logs go.")
 
 
-def _replay_flags(
+def _replay_options_of(
     mode: Annotated[ReplayMode, _MODE] = ReplayMode.AUTO,
     image: Annotated[str | None, _IMAGE] = None,
     playbacks: Playbacks = None,
@@ -154,23 +167,36 @@ def _replay_flags(
     no_sync: Annotated[bool, _NO_SYNC] = False,
     repeat: Annotated[int, _REPEAT] = 1,
     workdir: Annotated[Path | None, _WORKDIR] = None,
-) -> None:
-    """The flags that every replaying command takes."""
+) -> ReplayOptions:
+    return ReplayOptions(
+        mode=mode,
+        image=image,
+        playbacks=tuple(playbacks or ()),
+        playback_arguments=tuple(playback_arguments or ()),
+        gpu=gpu,
+        timeout=timeout,
+        stall_timeout=stall_timeout,
+        synchronize=not no_sync,
+        repeat=repeat,
+        workdir=workdir,
+    )
 
 
-def takes_replay_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the replay flags in place of a command's parameter `options`, and pass them as one."""
-    flags, own = (inspect.signature(each).parameters for each in (_replay_flags, command))
-    offered = [p for name in own for p in (flags.values() if name == "options" else [own[name]])]
+def _offer(name: str, build: Callable[..., object], command: _Command) -> _Command:
+    """Offer the flags of `build` in place of a command's parameter, which gets what it returns."""
+    flags, own = (inspect.signature(each).parameters for each in (build, command))
+    offered = [p for key in own for p in (flags.values() if key == name else [own[key]])]
 
     @functools.wraps(command)
     def with_flags(**given: Any) -> None:
-        given |= {name: tuple(given[name] or ()) for name in ("playbacks", "playback_arguments")}
-        synchronize = not given.pop("no_sync")
-        chosen = {name: given.pop(name) for name in flags if name in given}
-        command(options=ReplayOptions(**chosen, synchronize=synchronize), **given)
+        built = build(**{flag: given.pop(flag) for flag in flags})
+        command(**given, **{name: built})
 
     by_keyword = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in offered]
     with_flags.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {p.name: p.annotation for p in offered}
     return with_flags
+
+
+takes_replay_options = functools.partial(_offer, "options", _replay_options_of)
+takes_view = functools.partial(_offer, "view", _view_of)

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 from triage.cli import delivery
 from triage.cli import options as shared
 from triage.cli.console import showing_progress
-from triage.cli.options import FindingFormat, option
+from triage.cli.options import option
 from triage.workflows.options import DeepOptions, ReplayOptions
 
 _ARCHIVE = Argument(metavar="ARCHIVE", help=shared.ARCHIVE_HELP)
@@ -17,6 +17,7 @@ _DEEP = Option("--deep", help="Go on with diagnostic replays until the failure i
 
 
 @shared.takes_replay_options
+@shared.takes_view
 def run(
     archive: Annotated[Path | None, _ARCHIVE] = None,
     archive_option: Annotated[Path | None, _ARCHIVE_OPTION] = None,
@@ -30,12 +31,7 @@ def run(
     known: shared.Known = None,
     symbols: shared.Symbols = None,
     execute_steps: shared.ExecuteSteps = ReplayOptions.execute_steps,
-    report_format: shared.AnyFormat = FindingFormat.TEXT,
-    brief: shared.Brief = False,
-    details: shared.Details = False,
-    output: shared.Output = None,
-    redact: shared.Redact = False,
-    exit_code: shared.ExitCode = False,
+    view: shared.View,
 ) -> None:
     """Replay an archive under supervision, and explain the failure.
 
@@ -59,8 +55,7 @@ def run(
     if deep and no_replay:
         raise BadParameter("--deep is a series of replays. Leave out one of it and --no-replay.")
     shared.check_budget(budget, deep)
-    view = shared.view_of(report_format, brief, details)
-    delivery.check_output(output, [source], [*(original_logs or ()), known, symbols], options)
+    delivery.check_output(view.output, [source], [*(original_logs or ()), known, symbols], options)
     if options.workdir:
         refuse_inside(options.workdir, [source], "--workdir")
     rules = read_known(known)
@@ -71,7 +66,7 @@ def run(
         source, logs = open_run(source, original_logs or (), options, progress)
         given = (source, options, os.environ, progress, process, logs, rules)
         report = workflow.run(*given, deep=DeepOptions(budget) if deep else None, symbols=symbols)
-    shown = delivery.as_shown(report, redact)
-    delivery.deliver_and_keep(shown, view, output, options.workdir, source)
-    if exit_code:
+    shown = delivery.as_shown(report, view.redact)
+    delivery.deliver_and_keep(shown, view, options.workdir, source)
+    if view.exit_code:
         delivery.exit_by_finding(report, source, process)

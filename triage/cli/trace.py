@@ -20,6 +20,7 @@ _MAX_LOG = option("--max-log", "MIB", "Shorten the log at this size; 0 keeps it 
 _WORKDIR = Option(envvar="HRR_TRIAGE_WORKDIR", metavar="DIR", help="Where the log goes.")
 
 
+@shared.takes_view
 def trace(
     command: shared.Command,
     serialize: Annotated[bool, _SERIALIZE] = False,
@@ -32,12 +33,8 @@ def trace(
     workdir: Annotated[Path | None, _WORKDIR] = None,
     known: shared.Known = None,
     symbols: shared.Symbols = None,
-    report_format: shared.AnyFormat = FindingFormat.TEXT,
-    brief: shared.Brief = False,
-    details: shared.Details = False,
-    output: shared.Output = None,
-    redact: shared.Redact = False,
-    exit_code: shared.ExitCode = False,
+    *,
+    view: shared.View,
 ) -> None:
     """Run any program under the HIP runtime's own trace, and explain how it ended.
 
@@ -54,13 +51,12 @@ def trace(
     from triage.workflows.trace import trace as workflow
 
     shared.check_budget(budget, deep)
-    view = shared.view_of(report_format, brief, details)
-    delivery.check_output(output, [], [*command, shutil.which(command[0]), known, symbols])
-    rules, is_text = read_known(known), report_format is FindingFormat.TEXT
+    delivery.check_output(view.output, [], [*command, shutil.which(command[0]), known, symbols])
+    rules, is_text = read_known(known), view.format is FindingFormat.TEXT
     limits = (timeout, stall_timeout, max_log << 20)
-    options = TraceOptions(serialize, deep, *limits, workdir, is_text, repeat, budget, redact)
+    options = TraceOptions(serialize, deep, *limits, workdir, is_text, repeat, budget, view.redact)
     with showing_progress() as progress:
         report = workflow.trace(command, options, os.environ, progress, rules, symbols)
-    delivery.deliver_and_keep(delivery.as_shown(report, redact), view, output, workdir)
-    if exit_code:
+    delivery.deliver_and_keep(delivery.as_shown(report, view.redact), view, workdir)
+    if view.exit_code:
         delivery.exit_by_verdict([report.finding.fault_class])
