@@ -11,7 +11,7 @@ import pytest
 from tests.support.builder import D2D, MIB, scalar
 from tests.support.commands import ROOT, report
 from tests.support.kernels import TARGETS, Capture, by_value, compiled, warnings_of
-from tests.support.logs import bracket, fault, finding_of, notes_of, queue_abort
+from tests.support.logs import bracket, fault, finding_of, launched, notes_of, queue_abort
 from triage.wording.notes import Note
 
 SOURCE = """
@@ -193,6 +193,59 @@ def test_the_runtimes_own_name_is_not_overruled(tmp_path, calls):
     cut = calls.finding(tmp_path, log=[bracket("other...", calls.past)])
 
     assert (finding["kernel_name"], finding["access"], cut["kernel_name"]) == ("poke", None, None)
+
+
+def placed(location):
+    """The buffer that it leads with, and the one on the other side."""
+    sides = filter(None, (location, location["neighbour"]))
+    return [(each["relation"], int(each["allocation"]["base"], 16)) for each in sides]
+
+
+@pytest.mark.parametrize("beyond", [MIB, 3 * MIB], ids=["near", "far"])
+@pytest.mark.parametrize("given_to", ["another", "itself", "itself, named"])
+def test_the_location_leads_with_the_buffer_that_the_access_left(tmp_path, calls, given_to, beyond):
+    address = calls.past + beyond
+    other = calls.malloc(MIB, at=address + 8192)
+    calls.one("poke", other, scalar(0, 8))
+    out = calls.out if given_to == "another" else other
+    calls.one("peek", out, calls.table, scalar(address - calls.table, 8))
+    log = [bracket("peek", address) if given_to == "itself, named" else fault(address)]
+
+    location = calls.finding(tmp_path, log=log)["fault_location"]
+
+    assert placed(location) == [("past_end", calls.table), ("before_start", other)]
+    assert location["distance"] == beyond and "poke" not in location["description"]
+    assert [(each["kernel_name"], each["index"]) for each in location["arguments"]] == [("peek", 1)]
+
+
+def test_beside_a_replay_the_originals_location_does_too(tmp_path, calls):
+    address = calls.past + MIB
+    other = calls.malloc(MIB, at=address + 8192)
+    calls.poke(5 * MIB)
+    seq = calls.one("peek", other, other, scalar(0, 8))
+    replay = [launched(seq, "peek", 2), fault()]
+
+    finding = finding_of(replay, original=[fault(address)], archive=calls.write(tmp_path))
+
+    assert placed(finding["original_location"])[0] == ("past_end", calls.table)
+
+
+def test_a_loaded_pointer_is_not_placed_by_another_kernels_argument(tmp_path, calls):
+    calls.one("chase", calls.holding("Q", calls.past))
+    calls.one("poke", calls.malloc(MIB, at=calls.past + MIB), scalar(0, 8))
+
+    assert placed(calls.finding(tmp_path, calls.past)["fault_location"])[0][1] == calls.table
+
+
+def test_the_tensor_is_the_one_that_the_access_left(tmp_path, calls):
+    calls.region(calls.table, 4 * MIB, segment=True)
+    calls.region(calls.table, 512)
+    calls.region(last := calls.past - 512, 512)
+    calls.one("peek", last, calls.table, scalar(4 * MIB, 8))
+
+    tensor = calls.finding(tmp_path, calls.past)["fault_location"]["tensor"]
+
+    assert (tensor["allocation"]["base"], tensor["distance"]) == (hex(calls.table), 4 * MIB - 512)
 
 
 def test_a_kernel_that_the_runtime_names_gets_its_access(tmp_path, calls):

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from triage.analysis.attribution.claims import Claim, Doubt
 from triage.analysis.diagnosis import Diagnosis, Execution
 from triage.analysis.executed.examiner import Examined
+from triage.analysis.executed.place import placed_by
 from triage.analysis.executed.targets import Question
 from triage.analysis.failing_call import with_shape
 from triage.analysis.signature import signature_of
 from triage.analysis.state.flight import GraphLaunch
-from triage.analysis.state.location import Location
 from triage.hip.kernel_names import could_be, distinct, same_kernel, short_name
 from triage.model.addresses import NEAR_NULL
 from triage.model.execution import AccessKind, ExecutionResult, ExecutionRow
@@ -55,6 +55,7 @@ def conclude(diagnosis: Diagnosis, question: Question, examined: Sequence[Examin
         notes=[] if is_shown else [Note.ACCESS_NOT_COMPARED()],
     )
     diagnosis = replace(diagnosis, execution=execution)
+    diagnosis = placed_by(lead, diagnosis) if is_shown else diagnosis
     if question.kernel:
         return diagnosis
     undecided = sum(bool(each.why_undecided) for each in examined if each not in matching)
@@ -130,12 +131,6 @@ def _with_claim(diagnosis: Diagnosis, lead: Examined, undecided: int) -> Diagnos
         is_it = (failure.source, failure.line) in lines
         return replace(failure, kernel_name=kernel) if is_it else failure
 
-    def its_own(location: Location | None) -> Location | None:
-        uses = (
-            [use for use in location.uses if use.launch.seq == lead.launch.seq] if location else []
-        )
-        return location and replace(location, uses=uses)
-
     call = replace(diagnosis.call, seq=lead.seq, api=diagnosis.call.api or lead.launch.api)
     return replace(
         diagnosis,
@@ -146,7 +141,6 @@ def _with_claim(diagnosis: Diagnosis, lead: Examined, undecided: int) -> Diagnos
         call=with_shape(call, lead.launch),
         suspects=(),
         suspects_not_kept=0,
-        location=its_own(diagnosis.location),
         failures=[*map(named, diagnosis.failures)],
         reproduction=replace(diagnosis.reproduction, original=original and named(original)),
         signature=signature_of(incident, kernel),
