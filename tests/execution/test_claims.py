@@ -195,6 +195,19 @@ def test_the_runtimes_own_name_is_not_overruled(tmp_path, calls):
     assert (finding["kernel_name"], finding["access"], cut["kernel_name"]) == ("poke", None, None)
 
 
+@pytest.mark.parametrize("name", ["poke", "po...", "gat"])
+def test_a_replay_that_names_none_does_not_overrule_the_original_report(tmp_path, calls, name):
+    calls.gather()
+    calls.launch("gat", calls.out)
+    seq = calls.poke(0)
+    replay, original = [launched(seq, "poke", 3), fault()], [bracket(name, calls.past)]
+
+    finding = finding_of(replay, original=original, archive=calls.write(tmp_path))
+
+    assert finding["kernel_name"] is None and finding["original"]["kernel_name"] != "gather"
+    assert Note.REPORT_NAMES_ANOTHER in notes_of(finding)
+
+
 def placed(location):
     """The buffer that it leads with, and the one on the other side."""
     sides = filter(None, (location, location["neighbour"]))

@@ -38,6 +38,11 @@ class Reproduction(Struct, frozen=True):
     kernels_agree: bool = False
     difference: Statement | None = None
     """How two failures of one class differ."""
+    original_kernels: frozenset[str] = frozenset()
+    """A failure that was reproduced is in one of these. Empty if it could be any."""
+
+    def allows(self, kernel: str) -> bool:
+        return _may_share_one(frozenset([kernel]), self.original_kernels)
 
 
 class Account(Struct, frozen=True):
@@ -47,6 +52,10 @@ class Account(Struct, frozen=True):
     candidates: frozenset[str] = frozenset()
     """The kernel is one of these. Empty if it could be any."""
     location: Location | None = None
+
+    @property
+    def kernels(self) -> frozenset[str]:
+        return frozenset([self.kernel]) if self.kernel else self.candidates
 
 
 def list_failures(inputs: Inputs, kernel: str | None) -> list[Failure]:
@@ -86,17 +95,15 @@ def compare_with_original(inputs: Inputs, ours: Account, theirs: Account) -> Rep
         return Reproduction(original, None, agree, Note.PLACES_NOT_COMPARABLE())
     if difference and (met_a_limit or own_class in _STOP_A_REPLAY_FROM_STARTING):
         return Reproduction(original, None, agree, difference)
-    return Reproduction(
-        original, not difference and (own_class.is_failure or None), agree, difference
-    )
+    reproduced = not difference and (own_class.is_failure or None)
+    return Reproduction(original, reproduced, agree, difference, theirs.kernels)
 
 
 def _iter_differences(
     replayed: Incident, ours: Account, original: Incident, theirs: Account
 ) -> Iterator[Statement]:
-    own, other = ({each.kernel} if each.kernel else each.candidates for each in (ours, theirs))
-    fits_a_cut = any(could_be(cut, name) for cut in filter(is_cut, other) for name in own)
-    if own and other and not (fits_a_cut or any(find_spelling(name, list(other)) for name in own)):
+    own, other = ours.kernels, theirs.kernels
+    if not _may_share_one(own, other):
         replay, capture = (sorted(map(short_name, names)) for names in (own, other))
         yield Note.KERNELS_DIFFER(replay=replay, original=capture)
     if not _is_same_place(replayed, ours.location, original, theirs.location):
@@ -107,6 +114,11 @@ def _iter_differences(
         if values and (others := details.get(kind)) and values.keys().isdisjoint(others):
             words, other_words = (next(iter(each.values())) for each in (values, others))
             yield Note.ERRORS_DIFFER(replay=clipped(words, 200), original=clipped(other_words, 200))
+
+
+def _may_share_one(own: frozenset[str], other: frozenset[str]) -> bool:
+    fits_a_cut = any(could_be(cut, name) for cut in filter(is_cut, other) for name in own)
+    return not (own and other) or fits_a_cut or any(find_spelling(n, list(other)) for n in own)
 
 
 def _details(incident: Incident) -> dict[str, dict[object, str]]:

@@ -112,11 +112,11 @@ def _find_rival(
     if question.page and (copy := next((c for c in copies if c.touches(question.page[0])), None)):
         return Note.SEVERAL_WOULD_FAIL(kernels=[short_name(names[0]), copy.api])
     # A report that names kernels has ruled out the others, even if it proves none of its own.
-    reported = [s.kernel for doubt in diagnosis.doubts for s in doubt.suspicions if s.is_reported]
-    if reported and not any(
-        could_be(name, names[0]) or same_kernel(name, names[0]) for name in filter(None, reported)
-    ):
-        return Note.REPORT_NAMES_ANOTHER(kernel=short_name(names[0]))
+    name, suspicions = names[0], (s for doubt in diagnosis.doubts for s in doubt.suspicions)
+    reported = [each.kernel for each in suspicions if each.kernel and each.is_reported]
+    fits = not reported or any(could_be(each, name) or same_kernel(each, name) for each in reported)
+    if not (fits and diagnosis.reproduction.allows(name)):
+        return Note.REPORT_NAMES_ANOTHER(kernel=short_name(name))
     return None
 
 
