@@ -15,7 +15,7 @@ from triage.model.addresses import PAGE_SIZE
 from triage.model.finding import Failure
 from triage.model.memory import Relation
 from triage.model.modes import Mode
-from triage.model.verdicts import TRAPS, Cause, FaultClass, Outcome
+from triage.model.verdicts import Cause, FaultClass, Outcome
 from triage.wording import clipped
 from triage.wording.notes import Note
 from triage.wording.reasons import Where
@@ -81,9 +81,7 @@ def compare_with_original(inputs: Inputs, ours: Account, theirs: Account) -> Rep
     if verdict is inputs.original:
         return Reproduction(_as_failure(incident, ours.kernel))
     original, own_class = _as_failure(incident, theirs.kernel), verdict.fault_class
-    classes = {own_class, original.fault_class}
-    both_faulted = own_class.outcome is original.outcome is Outcome.MAF
-    if not (verdict.incident and (len(classes) == 1 or classes == TRAPS or both_faulted)):
+    if not (verdict.incident and own_class.is_like(original.fault_class)):
         ran = own_class.outcome is Outcome.PASS or own_class.is_workload_failure
         return Reproduction(original, False if ran else None)
     difference = next(_iter_differences(verdict.incident, ours, incident, theirs), None)

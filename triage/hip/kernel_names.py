@@ -1,7 +1,7 @@
 """Kernel names: mangled, demangled, cut short, and shortened for the eye."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import lru_cache
 
 from triage.wording import clipped
@@ -75,6 +75,11 @@ def same_kernel(first: str, second: str) -> bool:
     # A name with no parameter list is how an `extern "C"` kernel is recorded.
     one, other = identity(first), identity(second)
     return one == other or one == _without_parameters(other) or other == _without_parameters(one)
+
+
+def may_share_a_kernel(first: Set[str], second: Set[str]) -> bool:
+    """An empty set stands for any kernel."""
+    return not (first and second) or any(same_kernel(a, b) for a in first for b in second)
 
 
 def distinct(names: Iterable[str]) -> list[str]:

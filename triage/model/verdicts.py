@@ -56,10 +56,15 @@ class FaultClass(StrEnum):
 
     @property
     def can_be_a_kernels_doing(self) -> bool:
-        return self.outcome in (Outcome.MAF, Outcome.HANG) or self in TRAPS
+        return self.outcome in (Outcome.MAF, Outcome.HANG) or self in _TRAPS
+
+    def is_like(self, other: "FaultClass") -> bool:
+        """Whether one bug can show as both."""
+        are_faults = self.outcome is other.outcome is Outcome.MAF
+        return self is other or are_faults or {self, other} == _TRAPS
 
 
-TRAPS = {FaultClass.REPLAY_ABORTED, FaultClass.DEVICE_ASSERT}
+_TRAPS = {FaultClass.REPLAY_ABORTED, FaultClass.DEVICE_ASSERT}
 """Without its text, which many builds do not print, an assertion is a bare abort."""
 _OUTCOMES = {
     FaultClass.REPLAY_PASS: Outcome.PASS,

@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from triage.analysis.diagnosis import Diagnosis
 from triage.analysis.traced_processes import list_all
-from triage.hip.kernel_names import same_kernel
+from triage.hip.kernel_names import may_share_a_kernel
 from triage.model import observations as seen
 from triage.model.addresses import NEAR_NULL
 from triage.model.finding import TrialRow
 from triage.model.modes import Mode, Modes
-from triage.model.verdicts import TRAPS, FaultClass, Outcome
+from triage.model.verdicts import FaultClass, Outcome
 from triage.wording.reasons import WhyNotCounted
 from triage.wording.statement import Statement
 
@@ -85,18 +85,15 @@ class Attempt(Struct, frozen=True, eq=False):
     def fails_like(self, other: "Attempt") -> bool:
         """Whether nothing tells the two failures apart but where their buffers lie."""
         ours, theirs = self.diagnosis, other.diagnosis
-        classes = {ours.fault_class, theirs.fault_class}
-        are_faults = {each.outcome for each in classes} == {Outcome.MAF}
-        if not (self.has_failed and other.has_failed):
-            return False
-        if not (len(classes) == 1 or classes == TRAPS or are_faults):
+        if not (
+            self.has_failed and other.has_failed and self.fault_class.is_like(other.fault_class)
+        ):
             return False
         if not self.has_failed_on_the_gpu:
             return ours.signature == theirs.signature
         if len({d.address < NEAR_NULL for d in (ours, theirs) if d.address is not None}) > 1:
             return False
-        own, others = ours.possible_kernels, theirs.possible_kernels
-        return not (own and others) or any(same_kernel(a, b) for a in own for b in others)
+        return may_share_a_kernel(ours.possible_kernels, theirs.possible_kernels)
 
     def as_row(self) -> TrialRow:
         fault_class, why_not = self.fault_class, self.why_not_counted

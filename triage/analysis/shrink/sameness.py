@@ -6,7 +6,7 @@ from triage.analysis.diagnosis import Diagnosis
 from triage.analysis.signature import Signature, signature_of
 from triage.analysis.state.flight import launches_of
 from triage.analysis.state.location import NEAR
-from triage.hip.kernel_names import same_kernel
+from triage.hip.kernel_names import may_share_a_kernel
 from triage.model.addresses import NEAR_NULL, PAGE_SIZE
 from triage.model.memory import Relation
 from triage.model.observations import NulledPointer
@@ -54,8 +54,7 @@ class Imprint(Struct, frozen=True):
         if self.kernel:
             return trial.signature == self.signature
         # With fewer launches around it, the kernel may gain its name.
-        ours, theirs = self.possible_kernels, trial.possible_kernels
-        return not (ours and theirs) or any(same_kernel(a, b) for a in ours for b in theirs)
+        return may_share_a_kernel(self.possible_kernels, trial.possible_kernels)
 
 
 def imprint_of(diagnosis: Diagnosis) -> Imprint:
