@@ -1,5 +1,6 @@
 """What a memory fault's address says of its cause."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -97,17 +98,13 @@ def _sign_of_place(location: Location) -> Sign | None:
 def _is_the_hosts(address: int, incident: Incident) -> bool:
     """An agent's handle is the address of an object in the process's heap."""
     agents = (report.agent or "" for report in incident.reports(seen.GpuReport))
-    handles = [int(agent, 16) for agent in agents if _is_hex(agent)]
+    handles = [int(agent, 16) for agent in agents if re.fullmatch("0x[0-9a-f]+", agent)]
     # Without randomization, the GPU's mappings start right below the stack.
     return any(
         abs(address - handle) < _GIB or (address in _STACKS and handle not in _HEAP_WITHOUT_ASLR)
         for handle in handles
         if handle in _PIE_HEAP
     )
-
-
-def _is_hex(text: str) -> bool:
-    return text.startswith("0x") and len(text) > 2 and not text[2:].strip("0123456789abcdef")
 
 
 def find_wrap(diagnosis: Diagnosis) -> Wrap | None:

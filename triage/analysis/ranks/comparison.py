@@ -1,9 +1,10 @@
 """Holds each rank against the majority, and singles one out only if nothing else explains it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
 
 from triage.analysis.ranks.judgement import Judgement, judge_by_record, judge_by_watchdog
-from triage.analysis.ranks.parting import Course, Vocabulary
+from triage.analysis.ranks.parting import Course
 from triage.analysis.ranks.standing import Comparison, Standing
 from triage.wording import counted, listed
 from triage.wording.ranks import Counts, Ranks, WhyUndecided
@@ -11,6 +12,7 @@ from triage.wording.statement import Statement
 
 _MOST_GROUPS = 4
 _MOST_NAMES = 3
+_CourseOf = Callable[[Standing], Course]
 
 
 def compare(standings: Sequence[Standing], has_hung: bool, counts: str | None = None) -> Comparison:
@@ -23,12 +25,13 @@ def compare(standings: Sequence[Standing], has_hung: bool, counts: str | None = 
     if doubt or not majority:
         why = doubt or WhyUndecided.NO_MAJORITY()
         return Comparison(standings, Ranks.UNDECIDED(counts=counts, why=why))
-    courses = _Courses()
-    peers = _majority(majority, courses.key_of(majority))
+    # A course takes a pass and much memory, so only the two that are being compared are kept.
+    course_of = lru_cache(maxsize=2)(partial(Course, vocabulary={}))
+    peers = _majority(majority, _key_among(majority, course_of))
     if 2 * len(peers) <= len(standings):
         return Comparison(standings, Ranks.UNDECIDED(counts=counts, why=WhyUndecided.NO_MAJORITY()))
     apart = sorted((each for each in standings if each not in peers), key=lambda each: each.reach)
-    judged = {each: _judge(each, peers, apart[0].count, courses) for each in apart}
+    judged = {each: _judge(each, peers, apart[0].count, course_of) for each in apart}
     lagging = [each for each in judged if judged[each].is_blamed]
     excused = [each for each in judged if each not in lagging]
     if not lagging:
@@ -77,30 +80,22 @@ def _majority(standings: Sequence[Standing], key: Callable[[Standing], Hashable]
     return largest if 2 * len(largest) > len(standings) else []
 
 
-class _Courses:
-    """Reads ranks again, and keeps only the last few."""
-
-    def __init__(self) -> None:
-        self._vocabulary: Vocabulary = {}
-        self._kept: dict[Standing, Course] = {}
-
-    def of(self, standing: Standing) -> Course:
-        course = self._kept.pop(standing, None) or Course(standing, self._vocabulary)
-        self._kept = {**dict(list(self._kept.items())[-1:]), standing: course}
-        return course
-
-    def key_of(self, standings: Sequence[Standing]) -> Callable[[Standing], Hashable]:
-        """Tell apart ranks that launched equally many."""
-        if len({operation for each in standings for operation in each.operations}) > 1:
-            return lambda each: hash(tuple(self.of(each).operations))
-        numbers = {each.stuck_in[0] for each in standings if each.stuck_in}
-        caught = [each for each in standings if each.stuck_in]
-        usual = _grouped(caught, lambda each: each.stuck_in)[0][0].stuck_in if caught else None
-        return lambda each: (each.stuck_in or usual) if len(numbers) == 1 else None
+def _key_among(
+    standings: Sequence[Standing], course_of: _CourseOf
+) -> Callable[[Standing], Hashable]:
+    """Tell apart ranks that launched equally many."""
+    if len({operation for each in standings for operation in each.operations}) > 1:
+        return lambda each: hash(tuple(course_of(each).operations))
+    numbers = {each.stuck_in[0] for each in standings if each.stuck_in}
+    caught = [each for each in standings if each.stuck_in]
+    usual = _grouped(caught, lambda each: each.stuck_in)[0][0].stuck_in if caught else None
+    return lambda each: (each.stuck_in or usual) if len(numbers) == 1 else None
 
 
-def _judge(odd: Standing, peers: Sequence[Standing], fewest: int, courses: _Courses) -> Judgement:
+def _judge(
+    odd: Standing, peers: Sequence[Standing], fewest: int, course_of: _CourseOf
+) -> Judgement:
     if odd.recording is None:
         return judge_by_watchdog(odd, peers)
     # The last is the least likely to be rank 0, which often does work of its own.
-    return judge_by_record(odd, peers, fewest, courses.of(odd), courses.of(peers[-1]))
+    return judge_by_record(odd, peers, fewest, course_of(odd), course_of(peers[-1]))
