@@ -23,3 +23,5 @@ class Because(Template):
     GONE_WITHOUT_CACHES = """It failed in {failed} of {runs} runs with the allocators' caches on,
         and in none of {passed} with them off. So it depends on where buffers lie, or on memory
         being reused with no wait."""
+    COLLECTIVES_DIFFER = """Every rank has to launch the same collectives in the same order, and one
+        did not."""

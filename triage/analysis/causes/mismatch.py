@@ -3,8 +3,7 @@
 from triage.analysis.diagnosis import Diagnosis
 from triage.model.facts import Owner
 from triage.model.finding import Certainty, RootCause
-
-_TEXT = "Every rank has to launch the same collectives in the same order, and one did not."
+from triage.wording.causes import Because
 
 
 def collective_mismatch(diagnosis: Diagnosis) -> RootCause | None:
@@ -13,4 +12,5 @@ def collective_mismatch(diagnosis: Diagnosis) -> RootCause | None:
     # A rank that hangs in a kernel of its own falls behind as a result.
     if ranks is None or not ranks.is_mismatch or diagnosis.kernel:
         return None
-    return RootCause("collective_mismatch", Certainty.LIKELY, _TEXT, None, Owner.PROGRAM)
+    text = str(Because.COLLECTIVES_DIFFER())
+    return RootCause("collective_mismatch", Certainty.LIKELY, text, None, Owner.PROGRAM)
