@@ -24,9 +24,8 @@ class Judged(NamedTuple):
 
 
 def failure_id(signature: str | None, details: Mapping[str, str]) -> str:
-    return hashlib.sha256(json.dumps([signature, sorted(details.items())]).encode()).hexdigest()[
-        :12
-    ]
+    text = json.dumps([signature, sorted(details.items())])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def failures_of(stored: BatchEntry | Group) -> list[BatchFailure]:

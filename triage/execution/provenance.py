@@ -84,16 +84,12 @@ class _Tracer(Watcher):
             and self._own(accesses.happens.value)
             and not self._own(accesses.address.doubt)
         ):
-            parts = filter(None, (access.lane_part, access.scalar_part))
-            operands = [each.registers[:2] for each in filter(None, (access.base, *parts))]
-            whole = self._of([register for each in operands for register in each])
-            raise _Arrived(
-                replace(
-                    whole,
-                    upper=whole.inputs
-                    - self._of([r for each in operands for r in each[:1]]).inputs,
-                )
+            operands = list(filter(None, (access.base, access.lane_part, access.scalar_part)))
+            whole, lower = (
+                self._of([register for each in operands for register in each.registers[:words]])
+                for words in (2, 1)
             )
+            raise _Arrived(replace(whole, upper=whole.inputs - lower.inputs))
 
     def saw_work(
         self, work: Work, inputs: Sequence[Bits], results: Sequence[Bits], lanes: Bits
@@ -148,8 +144,5 @@ class _Tracer(Watcher):
         return whole
 
     def _own(self, array: Array) -> int:
-        return int(
-            array[
-                tuple(min(at, size - 1) for at, size in zip(self._place, array.shape, strict=True))
-            ]
-        )
+        place = tuple(min(at, size - 1) for at, size in zip(self._place, array.shape, strict=True))
+        return int(array[place])

@@ -132,8 +132,7 @@ def _traits(diagnosis: Diagnosis, logs: Sequence[Log], stated: Environment) -> f
         Trait.ONLY_IN_KERNEL_LOG: is_the_drivers,
         Trait.SEVERAL_ARCHS: len(stated.archs) > 1,
         Trait.GPU_RESET: isinstance(symptom, seen.GpuReset),
-        Trait.KILLED: diagnosis.was_killed
-        or (isinstance(symptom, seen.Signal) and symptom.is_kill),
+        Trait.KILLED: isinstance(symptom, seen.Signal) and symptom.is_kill,
         **{trait: bool(symptom and symptom.cause is cause) for cause, trait in _OF_CAUSE.items()},
     }
     # A replay and a traced command have run on Linux, whatever text they printed.

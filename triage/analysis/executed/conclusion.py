@@ -65,19 +65,17 @@ def conclude(diagnosis: Diagnosis, question: Question, examined: Sequence[Examin
 def _cause_of(examined: Examined, diagnosis: Diagnosis) -> tuple[str, Statement] | None:
     """A pointer that was loaded from memory is known only by where it leads."""
     bad, state = examined.bad, diagnosis.at_end
-    if not (bad and state) or bad.cause:
-        return bad.cause if bad else None
+    if bad is None:
+        return None
+    if bad.cause or state is None:
+        return bad.cause
     address = int(bad.access.address, 16)
-    if address < NEAR_NULL and any(
-        v.size == 8 and v.value == 0 and v.seq for v in bad.access.values
-    ):
+    loaded_null = any(each.size == 8 and each.value == 0 and each.seq for each in bad.access.values)
+    if address < NEAR_NULL and loaded_null:
         return "null_pointer", Shown.NULL()
     freed = state.heap.ranges.freed_at(address)
-    return (
-        ("use_after_free", Shown.FREED())
-        if freed and (freed.free_seq or 0) < examined.seq
-        else None
-    )
+    was_freed = freed and (freed.free_seq or 0) < examined.seq
+    return ("use_after_free", Shown.FREED()) if was_freed else None
 
 
 def _matches(examined: Examined, question: Question, diagnosis: Diagnosis) -> bool:
