@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.builder import MIB, Builder, scalar
 from tests.support.playback import Playback
 
+_SMI_TOOLS = ("rocm-smi", "amd-smi")
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)
 settings.register_profile(
@@ -14,9 +17,24 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session")
+def path_without_smi_tools(tmp_path_factory):
+    """A folder that has one gives way to links to its other programs."""
+    folders = [Path(sys.executable).parent]
+    for folder in dict.fromkeys(Path(each).resolve() for each in os.get_exec_path()):
+        if any((folder / tool).exists() for tool in _SMI_TOOLS):
+            programs = [each for each in folder.iterdir() if each.name not in _SMI_TOOLS]
+            folder = tmp_path_factory.mktemp("bin")
+            for each in programs:
+                (folder / each.name).symlink_to(each)
+        folders.append(folder)
+    return os.pathsep.join(map(str, folders))
+
+
 @pytest.fixture(autouse=True)
-def private_environment(monkeypatch, tmp_path_factory):
-    """No test sees the host's ROCm settings, or shares a work directory or a GPU lock."""
+def private_environment(monkeypatch, tmp_path_factory, path_without_smi_tools):
+    """No test sees the host's ROCm settings or GPUs, or shares a work directory or a GPU lock."""
+    monkeypatch.setenv("PATH", path_without_smi_tools)
     prefixes = ("HRR_", "HIP_", "ROCR_", "ROCM_", "CUDA_", "HSA_", "CLR_", "CONDA_", "SLURM_")
     for name in list(os.environ):
         if name != "HRR_TRIAGE_TEST_DATA" and (

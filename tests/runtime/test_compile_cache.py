@@ -14,7 +14,8 @@ MAKE_A_STREAM = (
 def test_each_step_can_follow_on_from_a_kept_one(host, tmp_path):
     cache = tmp_path / "cache"
     cache.mkdir()
-    env = environment(LD_LIBRARY_PATH=RUNTIME / "lib", NULLGPU_COMPILE_CACHE=cache)
+    host.variables["NULLGPU_COMPILE_CACHE"] = cache
+    env = environment(LD_LIBRARY_PATH=RUNTIME / "lib")
     command = [*host.prefix, sys.executable, "-c", MAKE_A_STREAM]
     subprocess.run(command, env=env, check=True)
     steps, statuses = list(cache.iterdir()), []

@@ -19,9 +19,9 @@ LADDER = ["traced", "serialized", "caches-off"]
 
 
 @pytest.fixture
-def deep(host, driver, lookup):
+def deep(host, lookup):
     """The failure is injected only while the shell condition `when` holds."""
-    host.variables |= {"LD_LIBRARY_PATH": RUNTIME / "lib", "NULLGPU_COMPILE_CACHE": driver}
+    host.variables["LD_LIBRARY_PATH"] = RUNTIME / "lib"
 
     def run(*options, when="true", mode="plain"):
         script = f'{when} || unset NULLGPU_FAIL; exec "$@"'

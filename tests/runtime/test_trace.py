@@ -21,9 +21,9 @@ _OF_THE_COMMAND_ALONE = ("next_steps", "trials")
 
 
 @pytest.fixture
-def trace(host, driver):
+def trace(host):
     """Gives the finding and the program's output, once `analyze` has given the same on the log."""
-    host.variables |= {"LD_LIBRARY_PATH": RUNTIME / "lib", "NULLGPU_COMPILE_CACHE": driver}
+    host.variables["LD_LIBRARY_PATH"] = RUNTIME / "lib"
 
     def run(*words, options=(), status=0):
         result = host.triage("trace", "--format", "json", *options, "--", *words, status=status)

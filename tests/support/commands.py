@@ -11,7 +11,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-import jsonschema
+import jsonschema_rs
 import psutil
 import pytest
 
@@ -20,6 +20,7 @@ from tests.support import warm
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "triage")
 _TIMEOUT = 180
+_HOSTS_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 
 
 def environment(**variables):
@@ -80,7 +81,7 @@ def validated(name, document):
 @cache
 def _validator(name):
     schema = json.loads((ROOT / "schemas" / f"{name}.schema.json").read_text())
-    return jsonschema.Draft202012Validator(schema)
+    return jsonschema_rs.Draft202012Validator(schema)
 
 
 def wait_until(condition, seconds=60):
@@ -121,8 +122,7 @@ def lacking(what):
 
 
 def program(*names):
-    search = f"{os.environ['PATH']}:/usr/sbin:/sbin"
-    found = (shutil.which(name, path=search) for name in names)
+    found = (shutil.which(name, path=_HOSTS_PATH) for name in names)
     return next(filter(None, found), None) or lacking(" or ".join(names))
 
 

@@ -41,6 +41,7 @@ class NullHost:
         self.log = folder / "nullgpu.log"
         self.playback = Playback(folder / "playback", device="hip")
         self.variables = {"NULLGPU_BUILD": driver, "NULLGPU_LOG": self.log}
+        self.variables["NULLGPU_COMPILE_CACHE"] = driver
 
     @property
     def prefix(self):

@@ -3,18 +3,13 @@
 import atexit
 import multiprocessing
 import os
-import pkgutil
 import subprocess
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
-import playback_wrapper
-import triage
-
 _READ_AT_START_UP = ("PYTHON", "LC_", "LANG", "LD_", "TZ")
-_ARE_PROGRAMS = ("triage.__main__", "playback_wrapper.guard")
 
 
 def can_run(variables, options):
@@ -42,16 +37,8 @@ def run(arguments, environment, timeout, input=b"", cwd="."):
 
 @cache
 def _server():
-    packages = (
-        pkgutil.walk_packages(p.__path__, f"{p.__name__}.") for p in (triage, playback_wrapper)
-    )
-    modules = [
-        each.name for package in packages for each in package if each.name not in _ARE_PROGRAMS
-    ]
     server = multiprocessing.get_context("forkserver")
-    server.set_forkserver_preload(
-        [*modules, "jsonschema", "yaml", "demangle", "rich.console", __name__]
-    )
+    server.set_forkserver_preload(["tests.support.preloaded"])
     return server
 
 
