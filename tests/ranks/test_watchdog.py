@@ -241,3 +241,25 @@ def test_a_program_that_hangs_in_a_collective_is_not_its_fault(kernel, named):
     finding = finding_of(["+ AMD_SERIALIZE_KERNEL=3 ./app", *trace, stalled])
 
     assert (finding["outcome"], finding["kernel_name"]) == ("HANG", named)
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["RuntimeError: HIP error: invalid argument", NO_MEMORY, "NCCL error: unhandled cuda error"],
+)
+@pytest.mark.parametrize("is_split", [False, True], ids=["one file", "a file each"])
+def test_an_error_after_a_ranks_own_timeout_is_part_of_its_way_down(error, is_split):
+    log = [*all_wait(3), dumped(3), f"[rank5]: {error}"]
+    files = [[line for line in log if line.startswith(f"[rank{n}]")] for n in range(8)]
+
+    finding = finding_of(*files) if is_split else finding_of(log)
+
+    assert (finding["fault_class"], finding["process"]) == ("hang", "rank-3")
+
+
+@pytest.mark.parametrize(
+    ("last", "fault_class"),
+    [(f"[rank5]: {ILLEGAL}", "illegal_memory_access"), (f"[rank3]: {NO_MEMORY}", "replay_oom")],
+)
+def test_a_gpu_fault_or_a_silent_ranks_error_leads_even_when_it_is_printed_last(last, fault_class):
+    assert finding_of([*all_wait(3), last])["fault_class"] == fault_class

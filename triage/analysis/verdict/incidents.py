@@ -8,7 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from triage.analysis.verdict.lookup import IncidentIndex, IncidentsByLine
-from triage.analysis.verdict.peers import list_implied_timeouts, put_first_failure_first
+from triage.analysis.verdict.peers import (
+    list_implied_timeouts,
+    put_first_failure_first,
+    split_off_the_way_down,
+)
 from triage.analysis.verdict.timeline import NEAR_LINES, Timeline, same_page
 from triage.hip.errors import LAUNCH_FAILURE, STICKY_CODES
 from triage.model import observations as seen
@@ -120,8 +124,9 @@ def incidents_of(run: Run) -> list[Incident]:
             _add_gpu_report(index, run, timeline, report, joins)
     _add_details(index, run, timeline)
     on_gpu = _blame_hardware(index.all)
-    incidents = [*on_gpu, *_add_host_errors(on_gpu, run)]
-    if symptoms := _last_resorts(run):
+    errors, on_the_way_down = split_off_the_way_down(_host_errors(run), run)
+    incidents = [*on_gpu, *_add_host_errors(on_gpu, errors, run)]
+    if symptoms := [*_last_resorts(run), *on_the_way_down]:
         if not incidents:
             incidents.append(Incident(run, symptoms.pop(0)))
         max(incidents, key=lambda incident: incident.line).consequences.extend(symptoms)
@@ -207,12 +212,12 @@ def _list_own(index: IncidentIndex, message: Observation, needs_a_tie: bool) -> 
     return [each for each in found if each.cause.origin.may_be(message.origin)]
 
 
-def _add_host_errors(on_gpu: list[Incident], run: Run) -> list[Incident]:
+def _add_host_errors(on_gpu: list[Incident], errors: list[Symptom], run: Run) -> list[Incident]:
     """Give each error to the nearest incident that explains it, and list those that none does."""
     by_line, on_host = IncidentsByLine(on_gpu), IncidentIndex()
     first_line = min((incident.line for incident in on_gpu), default=0)
     has_ended_normally = run.has_ended_normally
-    for error in _host_errors(run):
+    for error in errors:
         # A search for the largest batch that fits prints this, and goes on.
         if error.cause is Cause.GPU_OUT_OF_MEMORY and has_ended_normally:
             continue
@@ -323,8 +328,9 @@ def _last_resorts(run: Run) -> list[Symptom]:
     # ggml's abort line, which gives no reason, can come before the line that does.
     vague.sort(key=lambda s: isinstance(s, seen.UnspecifiedError) and s.reason is None)
     limits = [_judge_time_limit(run, limit) for limit in run.having(seen.TimeLimit)]
-    limits = [*list_implied_timeouts(run), *limits]
-    return put_first_failure_first([*vague, *_divergence(run), *limits, *run.having(seen.Signal)])
+    earlier, on_the_way_down = split_off_the_way_down(vague, run)
+    endings = [*list_implied_timeouts(run), *limits, *on_the_way_down, *run.having(seen.Signal)]
+    return put_first_failure_first([*earlier, *_divergence(run), *endings])
 
 
 def _divergence(run: Run) -> list[Symptom]:

@@ -1,5 +1,8 @@
 """What orders a job's endings when its ranks report only having missed one another."""
 
+from collections.abc import Sequence
+
+from triage.hip.errors import STICKY_CODES
 from triage.model import observations as seen
 from triage.model.run import Run
 from triage.model.verdicts import FaultClass
@@ -26,6 +29,23 @@ def list_implied_timeouts(run: Run) -> list[seen.CollectiveTimeout]:
         )
         for line in told[:1]
     ]
+
+
+def split_off_the_way_down(
+    errors: Sequence[seen.Symptom], run: Run
+) -> tuple[list[seen.Symptom], list[seen.Symptom]]:
+    """Part off what a rank printed after its own timeout. A GPU's fault may have caused that."""
+    timeouts = (each for each in run.having(seen.CollectiveTimeout) if each.origin.is_labelled)
+    timed_out_at = {_who(each): each.line for each in reversed(list(timeouts))}
+    others, later = list[seen.Symptom](), list[seen.Symptom]()
+    for error in errors:
+        is_later = timed_out_at.get(_who(error), error.line) < error.line
+        (later if is_later and error.code not in STICKY_CODES else others).append(error)
+    return others, later
+
+
+def _who(line: seen.Observation) -> tuple[int | None, ...]:
+    return line.origin.rank, line.origin.pid, line.origin.task
 
 
 def put_first_failure_first(symptoms: list[seen.Symptom]) -> list[seen.Symptom]:
