@@ -181,3 +181,10 @@ def test_a_rank_that_may_be_on_another_host_is_no_local_process(tmp_path, log, r
 
     assert finding["process"] == f"rank-{rank}"
     assert notes_of(finding)[Note.RANK_NOT_CAPTURED] == [{"rank": str(rank)}]
+
+
+def test_a_label_that_is_no_rank_picks_no_process(tmp_path):
+    root = write_job(tmp_path / "job.hrr", ending="killed", usual=one_step)
+    log = ["    Start 5: gather_test", fault(0x1000), *labelled(5, [ILLEGAL])]
+
+    assert finding_of(archive=root, original=log)["process"] != "pid-7005"

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from triage.analysis.attribution.runtime import reported_kernel
 from triage.analysis.failure_origin import find_origin
-from triage.analysis.ranks.identity import Roster
+from triage.analysis.ranks.identity import Roster, list_job_runs
 from triage.analysis.ranks.job import Job, has_hung, read_job
+from triage.analysis.ranks.numbering import read_numbering
 from triage.analysis.ranks.standing import Standing, standing_of_archive
 from triage.analysis.ranks.watchdog import Timeouts, read_timeouts
 from triage.analysis.state.flight import launches_of
@@ -88,7 +89,8 @@ def _who_failed(job: Job) -> FailureOrigin | None:
     # The runtime's report has no prefix, and the error that the program then prints has one.
     sticky = [line.origin for line in incident.consequences if line.code in STICKY_CODES]
     if (origin.rank, origin.pid) == (None, None) and len({(o.rank, o.pid) for o in sticky}) == 1:
-        return job.place(replace(origin, rank=sticky[0].rank, pid=sticky[0].pid))
+        rank = read_numbering(list_job_runs(job.verdict)).rank_in(sticky[0])
+        return job.place(replace(origin, rank=rank, pid=sticky[0].pid))
     return origin
 
 
