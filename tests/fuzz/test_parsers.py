@@ -26,7 +26,7 @@ from triage.archive.process import ProcessArchive
 from triage.logs.patterns import PATTERNS
 from triage.reports import html, markdown
 from triage.reports.json import render_event, render_json
-from triage.reports.redaction import redacted
+from triage.reports.redaction import Redactor
 from triage.reports.text import archive as archive_text
 from triage.reports.text.finding import render_finding
 from triage.reports.text.page import Terminal
@@ -125,7 +125,7 @@ def check_report(report):
     for text in (
         render_finding(report, Terminal()),
         markdown.render_finding(report),
-        html.render_finding(redacted(report)),
+        html.render_finding(Redactor().redact(report)),
     ):
         assert "\x1b" not in text.encode().decode()
 

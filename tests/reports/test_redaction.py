@@ -16,10 +16,14 @@ from triage.model.finding import FailureOrigin, Follower, RankReport
 from triage.model.observations import Evidence, Frame
 from triage.model.waves import Instruction
 from triage.reports.json import render_json
-from triage.reports.redaction import redacted
+from triage.reports.redaction import Redactor
 
 BAR = "/data/patients/scan7.nii:  41%|████▏     | 12/29 [00:05<00:07,  2.25it/s, file=scan7]"
 CANCELLED = "slurmstepd: error: *** STEP 81.0 ON mi300-a7 CANCELLED AT 9 DUE TO TIME LIMIT ***"
+
+
+def redacted(value):
+    return Redactor().redact(value)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,11 @@ def test_a_host_is_hidden_there_and_elsewhere(line, host):
 
 
 @pytest.mark.parametrize(
-    "line", ["[host: {}, GPU", "  host      : {}", "  Local host: {}", "on host: {}", "a host={}"]
+    "line",
+    [
+        *("[host: {}, GPU", "  host      : {}", "  Local host: {}", "a host={}"),
+        *("on host: {}", "no route to host: {}", "cannot reach the host: {}", "lost from host: {}"),
+    ],
 )
 def test_a_host_that_is_a_plain_word_is_hidden_where_a_field_gives_it(line):
     assert redacted(line.format("gandalf")) == line.format("<host>")

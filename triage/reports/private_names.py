@@ -32,8 +32,8 @@ LOGIN = re.compile(rf"{_WORD_START}{_NAME}@(?!\d++[: \]]){_NAME}(?=[: \]])")
 # A clause can end in the word: "Tensile host: No devices", or our own "on each host: export ...".
 # Open MPI's "Local host:" is a field all the same.
 _ENDS_A_CLAUSE = (
-    r"(?:(?<=[A-Za-z] )|(?<==))(?<!\bon )(?<![Ll]ocal )(?<![Rr]emote )"
-    r"host: [A-Za-z]++(?![\w-]|\.\w)"
+    r"(?:(?<=[A-Za-z] )|(?<==))(?<!\b(?:on|to) )(?<!\bthe )(?<!\bfrom )"
+    r"(?<![Ll]ocal )(?<![Rr]emote )host: [A-Za-z]++(?![\w-]|\.\w)"
 )
 HOST = re.compile(
     "|".join(

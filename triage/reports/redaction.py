@@ -20,10 +20,6 @@ _WORD = re.compile(r"[A-Za-z0-9]++|[^A-Za-z0-9]")
 _T = TypeVar("_T")
 
 
-def redacted(report: _T) -> _T:
-    return Redactor().redact(report)
-
-
 class Redactor:
     """Keeps the names that it has come across, and takes them out of all that follows too."""
 
