@@ -1,5 +1,6 @@
 """The `hrr-triage` command. It imports the rest only once it can be stopped in good order."""
 
+import gc
 import signal
 import sys
 
@@ -7,9 +8,12 @@ from triage.cli.streams import prepare_streams
 from triage.errors import INTERRUPTED
 
 _STOPPING = ("SIGINT", "SIGTERM", "SIGHUP")
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main() -> None:
+    # Imports and long inputs make many objects and few cycles, so most collections find nothing.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         prepare_streams()
         _unwind_on_signals()
@@ -24,6 +28,8 @@ def main() -> None:
     # All is written, and Python's own clean-up would answer a signal with a traceback.
     for number in _list_heeded():
         signal.signal(number, signal.SIG_IGN)
+    # Else the interpreter searches all objects for cycles on its way out.
+    gc.freeze()
     sys.exit(status)
 
 
