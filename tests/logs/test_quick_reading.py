@@ -11,6 +11,7 @@ from tests.support.logs import fault, finding_of
 from triage.analysis.traced_processes import list_all
 from triage.logs import scanner
 from triage.logs.runtime_trace import reader
+from triage.logs.unpacking import BLOCK_SIZE
 
 PACKET = (
     "SWq=0x1, HWq=0x2, id=1, Dispatch Header = 0xb02, grid=[1, 1, 1], workgroup=[9, 1, 1], wptr=3"
@@ -70,7 +71,7 @@ def test_both_ways_agree_on_a_long_trace(monkeypatch, seed, prefix, line_end):
     quick, line_by_line, share = read_both_ways(text, monkeypatch)
 
     assert quick == line_by_line
-    assert len(text) > 2 * scanner.BLOCK_SIZE and share > 0.8
+    assert len(text) > 2 * BLOCK_SIZE and share > 0.8
 
 
 def test_both_ways_agree_on_every_real_trace(monkeypatch):

@@ -298,3 +298,10 @@ def test_a_notebooks_own_code_is_no_message():
     cell = {"cell_type": "code", "source": [f"# {fault()}"], "outputs": []}
 
     assert finding_of(json.dumps({"cells": [cell]}))["fault_class"] == "unknown"
+
+
+@pytest.mark.parametrize("shift", [3, 8, 15])
+def test_a_keyword_across_the_edge_of_a_line_without_end_is_found(shift):
+    line = "x" * (BLOCK_SIZE + 4096 - shift - 1) + " " + fault()
+
+    assert finding_of(line + "\n" + "123456789\n" * 300_000)["outcome"] == "MAF"

@@ -5,6 +5,7 @@ import sys
 
 from triage.errors import TriageError, reason_of
 from triage.logs.alarms import read_alarms
+from triage.logs.blocks import Block, Blocks
 from triage.logs.environment import read_environment
 from triage.logs.excerpt import ExcerptKeeper
 from triage.logs.messages import LOOKAHEAD, LinesBelow, keyword_finder, read_messages
@@ -12,28 +13,20 @@ from triage.logs.patterns import NEVER_AFTER
 from triage.logs.patterns.pattern import Pattern
 from triage.logs.runs import MAX_OF_A_KIND, RunCollector, is_only_counted
 from triage.logs.runtime_trace.reader import means_nothing
-from triage.logs.runtime_trace.syntax import MARK, holds_mark, whole_calls
+from triage.logs.runtime_trace.syntax import MARK, whole_calls
 from triage.logs.settings import list_prompts
 from triage.logs.traces.syntax import holds_tracing, is_only_tracing
-from triage.logs.unpacking import BLOCK_SIZE, Readable, UnreadableRest, iter_blocks
+from triage.logs.unpacking import Readable
 from triage.logs.wrappers import unwrap_block
 from triage.model.excerpt import line_around, part_around
 from triage.model.observations import Evidence, Symptom
 from triage.model.run import Log
-from triage.regex import linear
 from triage.wording.notes import Note
 
 MAX_MESSAGE_SIZE = 16 << 10
 """How much of a longer line is read on each side of a keyword."""
 _LONGEST_KEYWORD = 100
 _SHORTEST_STRETCH = 2 << 10
-# A launcher can tear a line. Each of these starts with a literal, which RE2 finds at once.
-_BREAK_INTO_A_TRACE = (
-    rb"Memory (?:access|Fault)",
-    rb"HSA_STATUS",
-    rb"HW Exception",
-    rb"\[repeated ",
-)
 # From level 4 the runtime's trace has one for each launch, which is no dump of a failed queue.
 _TRACED_PACKET = re.compile(
     rb":[4-6]:[\w. ]{0,60}:[ \d]{1,8}: ?\d{1,20}d? us: .{0,200}?Header =.*\d$"
@@ -60,22 +53,12 @@ def read_log(path: str, is_original: bool = False) -> Log:
 
 def scan(stream: Readable, source: str, unwritten: bytes = b"", is_original: bool = False) -> Log:
     """Read a stream, and the plain text `unwritten` after it, into its runs."""
-    scanner = _Scanner(source)
-    pieces: list[bytes | memoryview] = []
-    size, notes = 0, []
-    try:
-        for block in iter_blocks(stream):
-            size += len(block)
-            if size < BLOCK_SIZE:
-                pieces.append(block)
-                continue
-            # A line without end is passed on in parts rather than held whole.
-            end = block.rfind(b"\n") + 1 or len(block)
-            scanner.feed_wrapped(b"".join((*pieces, memoryview(block)[:end])))
-            pieces, size = [block[end:]], 0
-    except UnreadableRest as error:
-        notes.append(Note.LOG_READ_IN_PART(source=source, reason=str(error)))
-    scanner.feed(unwrap_block(b"".join((*pieces, unwritten))), is_last=True)
+    scanner, blocks, notes = _Scanner(source), Blocks(stream), []
+    for block in blocks:
+        scanner.feed_block(block)
+    if blocks.why_cut:
+        notes.append(Note.LOG_READ_IN_PART(source=source, reason=blocks.why_cut))
+    scanner.feed(unwrap_block(blocks.rest + unwritten), is_last=True)
     runs = scanner.collector.finish(is_original)
     if scanner.is_empty:
         notes.append(Note.LOG_EMPTY(source=source))
@@ -97,11 +80,22 @@ class _Scanner:
         self._source = source
         self._held = b""
 
-    def feed_wrapped(self, text: bytes) -> None:
+    def feed_block(self, block: Block) -> None:
+        text, held = block.text, self._held
+        if block.is_wrapped:
+            self._feed_wrapped(text)
+        elif block.is_quiet and (not held or held.endswith(b"\n")):
+            self._scan(held + text[:LOOKAHEAD], len(held))
+            self._pass_over(text)
+            self._held, self.is_empty = b"", False
+        else:
+            self.feed(text)
+
+    def _feed_wrapped(self, text: bytes) -> None:
         """Hand a runtime trace's routine stretches straight to its reader, and scan the rest."""
         position, stretch, has_returns = 0, _SHORTEST_STRETCH, b"\r" in text
-        limit = len(text) - LOOKAHEAD if _may_skip_trace(text) else 0
-        while limit > 0 and 0 <= (mark := text.find(MARK, position + stretch)) < limit:
+        limit = len(text) - LOOKAHEAD
+        while 0 <= (mark := text.find(MARK, position + stretch)) < limit:
             start = text.find(b"\n", mark) + 1
             if not start:
                 break
@@ -188,13 +182,6 @@ class _Scanner:
         if not needs_reading and self.collector.repeats.is_due(raw) and means_nothing(raw):
             self.collector.repeats.learn(raw, messages, below)
         return end
-
-
-def _may_skip_trace(text: bytes) -> bool:
-    """Whether no report can be inside a trace line, and none is in an encoding of its own."""
-    if not holds_mark(text) or b"\0" in text or b"\xa0" in text:
-        return False
-    return not any(linear(expression).search(text) for expression in _BREAK_INTO_A_TRACE)
 
 
 def _as_evidence(line: str, pattern: Pattern) -> str:
