@@ -79,15 +79,15 @@ def log(folder: Path) -> Iterator[tuple[str, str]]:
 
 def messages(folder: Path) -> Iterator[tuple[str, str]]:
     path = folder / "messages.log"
-    for shape, megabytes in (("repeated", 50), ("stamped", 50), ("distinct", 10)):
-        build(f"write_{shape}_messages", path, megabytes * 10**6)
+    for shape in ("repeated", "stamped", "distinct"):
+        build(f"write_{shape}_messages", path, 50 * 10**6)
         bare, cost = (
             measure(sys.executable, "-c", BARE_LINES, path),
             measure(TRIAGE, "analyze", path),
         )
         speed = path.stat().st_size / 1e6 / cost.seconds
         yield (
-            f"analyze, {megabytes} MB of {shape} messages",
+            f"analyze, 50 MB of {shape} messages",
             f"{cost.against(bare)}, {speed:.1f} MB/s",
         )
 
@@ -154,7 +154,8 @@ def growth(folder: Path) -> Iterator[tuple[str, str]]:
         "graphs": 200,
         "frees": 800,
     }
-    logs = dict.fromkeys(("faulting_ranks", "unlabelled_ranks", "waiting_ranks"), 100)
+    unlabelled = ("unlabelled_ranks", "ranks_at_one_address", "ranks_with_waves")
+    logs = dict.fromkeys(("faulting_ranks", *unlabelled, "waiting_ranks"), 100)
     for shape, count in (archives | logs).items():
         module = "kernels" if shape == "executed_streams" else "shapes"
         costs = []

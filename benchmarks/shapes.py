@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tests.support import logs
+from tests.support import logs, waves
 from tests.support.builder import MIB, Builder
 
 _MAIN, _FORK, _PER_THREAD = 0x5000, 0xE000, 2
@@ -91,6 +91,22 @@ def write_unlabelled_ranks(path: Path, count: int) -> None:
             fault = logs.fault(0x7F30_0000_0000 + 2 * MIB * rank, rank)
             abort = logs.queue_abort("MEMORY_FAULT", queue=hex(0x7F00 + rank))
             file.write(f"{fault}\n{abort}\nKernel Name: gather\nVGPU=0x1\n")
+
+
+def write_ranks_at_one_address(path: Path, count: int) -> None:
+    """With no prefix, so that each bracket fits every fault."""
+    said = (f"{logs.bracket('gather', gpu=n)}\n{logs.fault(node=n)}\n" for n in range(count))
+    path.write_text("".join(said))
+
+
+def write_ranks_with_waves(path: Path, count: int) -> None:
+    """With no prefix, and a dump can be of any length, so that each fits every fault."""
+    with path.open("w") as file:
+        for rank in range(count):
+            fault = logs.fault(0x7F30_0000_0000 + 2 * MIB * rank, rank)
+            abort = logs.queue_abort("MEMORY_FAULT", queue=hex(0x7F00 + rank))
+            dump = waves.after_a_load("gather", entry=waves.ENTRY + MIB * rank)
+            file.write(f"{fault}\n{dump}{abort}\n")
 
 
 def write_waiting_ranks(path: Path, count: int) -> None:

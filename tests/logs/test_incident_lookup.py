@@ -47,3 +47,18 @@ def test_no_incident_that_fits_is_passed_over(monkeypatch, seed):
     monkeypatch.setattr(IncidentsByLine, "list_nearest", list_all_that_fit)
 
     assert looked_up == group()
+
+
+def test_a_name_that_fits_one_of_the_few_kept_from_a_crowd_is_not_given_to_it():
+    log = []
+    for rank in range(100):
+        log.append(logs.fault(node=rank))
+        log += [] if rank in (0, 50) else [logs.bracket("<unknown>", gpu=rank)]
+
+    assert logs.finding_of([*log, logs.bracket("gather", gpu=50)])["kernel_name"] is None
+
+
+def test_in_a_crowd_the_first_failure_still_learns_of_a_name_that_may_be_its_own():
+    log = [logs.fault(node=rank) for rank in range(100)]
+
+    assert logs.suspects_of(logs.finding_of([*log, logs.bracket("gather")])) == ["gather"]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.analysis.verdict.lookup import IncidentIndex, IncidentsByLine
+from triage.analysis.verdict.lookup import IncidentIndex, IncidentsByLine, thin_out
 from triage.analysis.verdict.peers import (
     list_implied_timeouts,
     put_first_failure_first,
@@ -94,6 +95,11 @@ class Incident(Struct, eq=False):
         return isinstance(self.cause, GpuReport)
 
     @property
+    def has_waves(self) -> bool:
+        reports = chain([self.cause], self.accounts)
+        return any(isinstance(report, seen.StoppedWave) for report in reports)
+
+    @property
     def is_gpu_failure(self) -> bool:
         """Whether it happened on the GPU, so that a kernel can be to blame."""
         if self.fault_class is FaultClass.REPLAY_OOM:
@@ -164,7 +170,7 @@ def _is_its_dump(dump: Incident, incident: Incident) -> bool:
     kinds = {type(report) for report in dump.reports(GpuReport)}
     is_alike = dump.fault_class.outcome is incident.fault_class.outcome
     is_apart = dump.cause.evidence.source != incident.cause.evidence.source
-    lacks_waves = incident.is_reported_by_gpu and not _has_waves(incident)
+    lacks_waves = incident.is_reported_by_gpu and not incident.has_waves
     return kinds == {seen.StoppedWave} and is_alike and is_apart and lacks_waves
 
 
@@ -186,7 +192,7 @@ def _add_gpu_report(
 ) -> None:
     # The kernel's log is often added after the program's, and a GPU outlives its processes.
     is_timed = not isinstance(report, seen.DriverFault | seen.HardwareError | seen.GpuReset)
-    own = _list_own(index, report, is_timed and timeline.needs_a_tie(report))
+    own, is_crowd = _list_own(index, report, is_timed and timeline.needs_a_tie(report))
     fitting = [incident for incident in own if joins(report, incident)]
     if is_timed:
         fitting = [incident for incident in fitting if timeline.reaches(incident, report)]
@@ -196,7 +202,7 @@ def _add_gpu_report(
     fitting = _narrowed_by_origin(fitting, report)
     nearest = _nearest(fitting, report)
     follows = isinstance(report, seen.GpuReset) and not isinstance(nearest.cause, seen.GpuReset)
-    if len(fitting) > 1 and report.kernel and not report.kernel.is_cut:
+    if (is_crowd or len(fitting) > 1) and report.kernel and not report.kernel.is_cut:
         for incident in fitting:
             incident.doubtful_names.append(report.kernel.text)
         follows = True
@@ -207,9 +213,13 @@ def _add_gpu_report(
         index.learn(nearest, report)
 
 
-def _list_own(index: IncidentIndex, message: Observation, needs_a_tie: bool) -> list[Incident]:
+def _list_own(
+    index: IncidentIndex, message: Observation, needs_a_tie: bool
+) -> tuple[list[Incident], bool]:
+    """Also say whether some were left out, so that none is shown to be the only one."""
     found = index.list_for(message, needs_a_tie)
-    return [each for each in found if each.cause.origin.may_be(message.origin)]
+    few = thin_out(found, message)
+    return [each for each in few if each.cause.origin.may_be(message.origin)], few is not found
 
 
 def _add_host_errors(on_gpu: list[Incident], errors: list[Symptom], run: Run) -> list[Incident]:
@@ -253,17 +263,17 @@ def _add_details(index: IncidentIndex, run: Run, timeline: Timeline) -> None:
             and detail.listing.pc in sound
         ):
             continue
-        fitting = _list_own(index, detail, not isinstance(detail, seen.FunctionAtFault))
+        fitting, is_crowd = _list_own(index, detail, not isinstance(detail, seen.FunctionAtFault))
         name = detail.name if isinstance(detail, seen.FunctionAtFault) else None
         if isinstance(detail, seen.KernelDump):
             name = detail.kernel.text if detail.kernel and not detail.kernel.is_cut else None
         if not isinstance(detail, seen.FunctionAtFault):
             fitting = [i for i in fitting if i.distance_to(detail) <= NEAR_LINES]
         else:
-            fitting = [i for i in fitting if _has_waves(i) or i.distance_to(detail) <= NEAR_LINES]
+            fitting = [i for i in fitting if i.has_waves or i.distance_to(detail) <= NEAR_LINES]
         alive = [incident for incident in fitting if not timeline.has_died(incident, detail)]
         own = _narrowed_by_origin(alive or fitting, detail)
-        if alive and len(own) == 1 and _is_the_runtimes(detail, own[0]):
+        if alive and len(own) == 1 and not is_crowd and _is_the_runtimes(detail, own[0]):
             own[0].accounts.append(detail)
             index.learn(own[0], detail)
         elif name:
@@ -277,10 +287,6 @@ def _is_the_runtimes(detail: Observation, incident: Incident) -> bool:
         return True
     follows = any(0 <= detail.line - report.line <= 1 for report in incident.reports(GpuReport))
     return detail.ends_log and follows
-
-
-def _has_waves(incident: Incident) -> bool:
-    return any(isinstance(report, seen.StoppedWave) for report in incident.reports(GpuReport))
 
 
 def _blame_hardware(incidents: list[Incident]) -> list[Incident]:
@@ -392,15 +398,6 @@ def _queue_error_joins(report: seen.QueueError, incident: Incident) -> bool:
     return _same_class(report, incident) and _agrees(report, earlier, lambda r: r.queue)
 
 
-def _wave_joins(report: seen.StoppedWave, incident: Incident) -> bool:
-    """A wave's registers take thousands of lines. Its disassembly is what ends beside a report."""
-    if not _queue_error_joins(report, incident):
-        return False
-    ends = [each for each in incident.run.having(seen.FunctionAtFault) if each.line >= report.line]
-    is_near = any(incident.distance_to(each) <= NEAR_LINES for each in (report, *ends))
-    return is_near or _has_waves(incident)
-
-
 def _driver_fault_joins(report: seen.DriverFault, incident: Incident) -> bool:
     if isinstance(incident.cause, seen.DriverFault):
         return _agrees(report, incident.reports(seen.DriverFault), lambda r: r.pasid)
@@ -417,7 +414,7 @@ _JOINS: dict[type[GpuReport], Callable[[Any, Incident], bool]] = {
     seen.Trap: _same_class,
     seen.QueueAbort: _queue_error_joins,
     seen.QueueError: _queue_error_joins,
-    seen.StoppedWave: _wave_joins,
+    seen.StoppedWave: _queue_error_joins,
     seen.DriverFault: _driver_fault_joins,
     seen.HardwareError: _same_class,
     seen.GpuReset: lambda _report, _incident: True,

@@ -1,7 +1,7 @@
 """Finds the few incidents that a message can belong to, among those of a thousand ranks.
 
-Each look-up gives at least all that fit, in the order in which they were added. The rules that
-decide are in `incidents.py`.
+Each look-up gives at least all that fit, in the order in which they were added, until `thin_out`
+cuts a crowd down. The rules that decide are in `incidents.py`.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _UNLABELLED, _TRAPPED, _EVERYWHERE = "unlabelled", "trapped", "everywhere"
 _LINES_IN_A_ZONE = 32
 _MOST_ZONES = 64
+_CROWD, _FIRST_FEW, _NEAREST_FEW = 64, 4, 16
 _Groups = list[set[int]]
 
 
@@ -106,6 +107,16 @@ class IncidentsByLine:
                         found_at = at
                         places.add(place)
         return [self._incidents[place] for place in sorted(places)]
+
+
+def thin_out(incidents: list[Incident], message: Observation) -> list[Incident]:
+    """Of a crowd, keep the nearest, and the first, of which one will be the verdict."""
+    if len(incidents) <= _CROWD:
+        return incidents
+    line = message.line
+    distances = [abs((each.cause.evidence.line or 0) - line) for each in incidents]
+    nearest = sorted(range(len(incidents)), key=distances.__getitem__)[:_NEAREST_FEW]
+    return [incidents[place] for place in sorted({*range(_FIRST_FEW), *nearest})]
 
 
 def _labels_of(origin: Origin) -> list[Hashable]:

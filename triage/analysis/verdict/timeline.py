@@ -38,6 +38,7 @@ class Timeline:
     def __init__(self, run: Run) -> None:
         self._is_replay = run.is_replay
         self._deaths = _Marks(run.having(seen.Signal))
+        self._ends = _Marks(run.having(seen.FunctionAtFault))
         self._dumps = _Marks([*run.having(seen.StoppedWave), *run.having(seen.FunctionAtFault)])
 
     def has_died(self, incident: Incident, line: Observation) -> bool:
@@ -55,9 +56,10 @@ class Timeline:
         """Whether a report is near enough. Far away, something more has to tie it."""
         if self.has_died(incident, report):
             return False
+        if isinstance(report, seen.StoppedWave):
+            return incident.has_waves or self._is_beside_its_dump(incident, report)
         start, end = _gap(incident, report)
-        # A wave's own join measures from the end of its dump.
-        if end - start <= NEAR_LINES or isinstance(report, seen.StoppedWave):
+        if end - start <= NEAR_LINES:
             return True
         if any(self._iter_deaths(incident, report)):
             return False
@@ -68,6 +70,13 @@ class Timeline:
         """Whether it reaches a far incident only by a page, a queue or a trap."""
         is_anonymous = report.origin.rank is None and report.origin.pid is None
         return is_anonymous and not (self._is_replay or self._dumps)
+
+    def _is_beside_its_dump(self, incident: Incident, wave: seen.StoppedWave) -> bool:
+        """Its registers take thousands of lines. Its disassembly is what ends beside a report."""
+        reach = NEAR_LINES + 1
+        near = (self._ends.between(line - reach, line + reach) for line in incident.marked_lines)
+        ends_near = any(end.line >= wave.line for marks in near for _, end in marks)
+        return ends_near or incident.distance_to(wave) <= NEAR_LINES
 
     def _iter_deaths(self, incident: Incident, line: Observation) -> Iterator[Observation]:
         marks = self._deaths.between(*_gap(incident, line)) if self._deaths else []
