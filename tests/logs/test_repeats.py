@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import logs
 from tests.support.commands import shared
+from triage.logs import excerpt
 from triage.logs.repeats import Repeats
 from triage.logs.scanner import scan
 from triage.model.runtime_trace import RuntimeTraces
@@ -44,11 +45,19 @@ def read_both_ways(text, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("stamp", "line_end"), [("", "\n"), ("", "\r\n"), ("2026-08-31T17:43:36.{:07}Z ", "\n")]
+    ("stamp", "line_end"),
+    [
+        ("", "\n"),
+        ("", "\r\n"),
+        ("2026-08-31T17:43:36.{:07}Z ", "\n"),
+        ("[  12.{:06}] ", "\n"),
+    ],
 )
 def test_both_ways_agree_on_a_flood(monkeypatch, stamp, line_end):
+    monkeypatch.setattr(excerpt, "HEAD", 0)
+    monkeypatch.setattr(excerpt, "AROUND", 1024)
     random = Random(1)
-    said = (random.choice(RARE if random.random() < 0.004 else USUAL) for _ in range(9000))
+    said = (random.choice(RARE if random.random() < 0.004 else USUAL) for _ in range(3000))
     lines = enumerate("\n".join(said).split("\n"))
     text = "".join(stamp.format(number) + line + line_end for number, line in lines).encode()
 
@@ -65,3 +74,21 @@ def test_both_ways_agree_on_real_logs_that_repeat(monkeypatch):
     quick, line_by_line, _ = read_both_ways(flood + b"".join(3 * log for log in real), monkeypatch)
 
     assert quick == line_by_line
+
+
+@pytest.mark.parametrize(
+    ("line", "usual", "other"),
+    [
+        (logs.fault("0x7f3{:06x}000"), "Unknown", "DRAM ECC failure"),
+        ("(Worker pid=1{:05}) HIP error: 101", ": 101", ": 700"),
+    ],
+)
+def test_past_the_limit_only_a_line_of_another_kind_is_read(monkeypatch, line, usual, other):
+    monkeypatch.setattr(excerpt, "HEAD", 0)
+    flood = [line.format(number).ljust(300) for number in range(2500)]
+    flood[2000] = flood[2000].replace(usual, other)
+
+    quick, line_by_line, share = read_both_ways(logs.as_bytes(flood), monkeypatch)
+
+    assert quick == line_by_line and quick[0][-1].line == 2001
+    assert share > 0.5

@@ -47,7 +47,8 @@ class RunCollector:
         self._has_mismatch = self._is_in_a_command = False
         self._trace_position: int | None = None
 
-    def add(self, message: Message, evidence: Evidence) -> None:
+    def add(self, message: Message, evidence: Evidence) -> bool:
+        """False if it is left out, since too many are like it."""
         pattern, said, origin = message.pattern, message.said, message.origin
         if isinstance(said, seen.Banner) or not isinstance(said, Context | _DIFFERENCE):
             self._read_trace()
@@ -66,7 +67,7 @@ class RunCollector:
             said = self._placed(said, origin)
             message = replace(message, said=said)
         if self.add_repeats(message, 1, evidence.line or 0):
-            return
+            return True
         is_playbacks = pattern.printer in (Printer.PLAYBACK, Printer.TRIAGE)
         said = replace(said, evidence=evidence, origin=origin, from_playback=is_playbacks)
         said = replace(said, ends_run=pattern.ends_run, from_trace_command=is_traces)
@@ -75,6 +76,7 @@ class RunCollector:
             self._forget_messages()
         elif position is not None:
             self._positions[message.identity] = position
+        return position is not None
 
     def add_repeats(self, message: Message, count: int, last_line: int) -> bool:
         """Count a message that came again. False if it is not kept."""

@@ -171,16 +171,17 @@ class _Scanner:
             return end
         self.collector.runtime_trace.add_message(self._line, raw)
         below, needs_reading = LinesBelow(text, end), is_traced
-        messages = read_messages(line, below)
+        messages, kept = read_messages(line, below), 0
         for message in messages:
             evidence = Evidence(self._source, self._line, _as_evidence(line, message.pattern))
-            self.collector.add(message, evidence)
+            kept += self.collector.add(message, evidence)
             needs_reading |= not is_only_counted(message)
             if isinstance(message.said, Symptom):
                 self.excerpt.mark()
                 needs_reading |= self.excerpt.has_marks_left
-        if not needs_reading and self.collector.repeats.is_due(raw) and means_nothing(raw):
-            self.collector.repeats.learn(raw, messages, below)
+        repeats, is_left_out = self.collector.repeats, bool(messages) and not kept
+        if not needs_reading and (is_left_out or repeats.is_due(raw)) and means_nothing(raw):
+            (repeats.learn_left_out if is_left_out else repeats.learn)(raw, messages, below)
         return end
 
 
