@@ -49,11 +49,12 @@ def walk(
     wanted: Sequence[object],
     on_progress: Callable[[int], object] | None = None,
     most_bytes: int | None = None,
-) -> Iterator[Record]:
-    """Count every whole record, and yield those whose id is true in `wanted`.
+) -> Iterator[list[Record]]:
+    """Count every whole record, and yield each read's whose id is true in `wanted`.
 
     This loop runs once for each of tens of millions of records, so all that is rare hides
-    behind a comparison with the record before.
+    behind a comparison with the record before. Stages that take turns by the batch, and not by the
+    record, stay in the processor's caches.
     """
     unpack, counts = _FAST_HEADER.unpack_from, walked.by_id
     last_lengths = [-1] * ID_COUNT
@@ -63,7 +64,7 @@ def walk(
     while more := file.read(max(_READ_SIZE, lacking)):
         position += start
         buffer, start, lacking = buffer[start:] + more, 0, 0
-        size = len(buffer)
+        size, records = len(buffer), []
         last_header = size - HEADER_SIZE
         while start <= last_header:
             api_id, seq, thread, length = unpack(buffer, start)
@@ -94,8 +95,9 @@ def walk(
                     walked.threads.add(thread)
             counts[api_id] += 1
             if wanted[api_id]:
-                yield api_id, buffer, start, end
+                records.append((api_id, buffer, start, end))
             start = end
+        yield records
         walked.last_seq = due_seq - 1 if due_seq >= 0 else None
         if on_progress:
             on_progress(position + start)

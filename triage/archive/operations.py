@@ -1,6 +1,6 @@
 """Turns records into operations."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from struct import Struct
 
@@ -43,7 +43,8 @@ class OperationDecoder:
         for api_id, api in enumerate(ids.names):
             self.by_id[api_id] = self._decoder_for(api) if api else None
 
-    def iter_operations(self, records: Iterable[Record]) -> Iterator[ops.Operation]:
+    def list_operations(self, records: Iterable[Record]) -> list[ops.Operation]:
+        operations = []
         by_id, devices, set_device_id = self.by_id, self._devices, self._set_device_id
         unpack_set_device, set_device_size = _SET_DEVICE.unpack_from, _SET_DEVICE.size
         for api_id, buffer, start, end in records:
@@ -54,7 +55,8 @@ class OperationDecoder:
                     if not result:
                         devices[thread & self._thread_mask] = device
             elif (decode := by_id[api_id]) and (operation := decode(buffer, start, end)):
-                yield operation
+                operations.append(operation)
+        return operations
 
     def _decoder_for(self, api: str) -> _Decode | None:
         if api == "hipSetDevice":

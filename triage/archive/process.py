@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -108,9 +109,9 @@ class ProcessArchive:
 
     def get_arguments(self, seq: int) -> Sequence[bytes]:
         decoder = OperationDecoder(self.ids, self.version or 0, True, False, with_bytes=True)
-        records = self._walk(WalkCounts(), self.ids.select(LAUNCH_APIS.__contains__))
+        records = self.iter_records(self.ids.select(LAUNCH_APIS.__contains__))
         own = (each for each in records if RECORD_HEADER.unpack_from(each[1], each[2])[1] == seq)
-        launch = next(decoder.iter_operations(own), None)
+        launch = next(iter(decoder.list_operations(islice(own, 1))), None)
         return launch.arguments if isinstance(launch, Launch) else ()
 
     def lacks_blob(self, digest: str) -> bool:
@@ -123,9 +124,7 @@ class ProcessArchive:
         return look_up_code(self.store, names, own, loaded)
 
     def iter_records(self, wanted: Sequence[object] = (True,) * ID_COUNT) -> Iterator[Record]:
-        walked = WalkCounts()
-        yield from self._walk(walked, wanted)
-        self._counts = self._count(walked)
+        return chain.from_iterable(self._iter_batches(wanted))
 
     def iter_operations(
         self, with_pointers: bool = True, on_one_thread: bool = False, with_bytes: bool = False
@@ -133,9 +132,7 @@ class ProcessArchive:
         decoder = OperationDecoder(
             self.ids, self.version or 0, with_pointers, on_one_thread, with_bytes
         )
-        walked = WalkCounts()
-        yield from decoder.iter_operations(self._walk(walked, decoder.by_id))
-        self._counts = self._count(walked)
+        return chain.from_iterable(map(decoder.list_operations, self._iter_batches(decoder.by_id)))
 
     def decode(self, record: Record) -> Event:
         api_id, buffer, start, end = record
@@ -165,9 +162,14 @@ class ProcessArchive:
         else:
             self.version = version
 
+    def _iter_batches(self, wanted: Sequence[object]) -> Iterator[list[Record]]:
+        walked = WalkCounts()
+        yield from self._walk(walked, wanted)
+        self._counts = self._count(walked)
+
     def _walk(
         self, walked: WalkCounts, wanted: Sequence[object], most_bytes: int | None = None
-    ) -> Iterator[Record]:
+    ) -> Iterator[list[Record]]:
         if self.unreadable:
             return
         try:
