@@ -25,7 +25,7 @@ LAUNCH_BODY = Struct("<QQ7IHH")
 """After the name: code object, grid, block, shared bytes, argument and snapshot counts."""
 POINTER, STRUCT_WITH_POINTERS = 1, 3
 
-_ARGUMENT_HEAD = Struct("<BH")
+ARGUMENT_HEAD = Struct("<BH")
 _SNAPSHOT = Struct("<QQQQQB")
 _U16 = Struct("<H")
 _U64 = Struct("<Q")
@@ -69,10 +69,10 @@ def read_arguments(buffer: bytes, start: int, end: int, count: int) -> tuple[lis
     """The arguments that fit before `end`, and where they stop. Version 3 may cut them short."""
     arguments = []
     for _ in range(count):
-        if start + _ARGUMENT_HEAD.size > end:
+        if start + ARGUMENT_HEAD.size > end:
             break
-        kind, size = _ARGUMENT_HEAD.unpack_from(buffer, start)
-        data = start + _ARGUMENT_HEAD.size
+        kind, size = ARGUMENT_HEAD.unpack_from(buffer, start)
+        data = start + ARGUMENT_HEAD.size
         after = data + size
         found = _read_offsets(buffer, after, end, size) if kind == STRUCT_WITH_POINTERS else None
         if after > end or (kind >= STRUCT_WITH_POINTERS and not found):
@@ -85,7 +85,7 @@ def read_arguments(buffer: bytes, start: int, end: int, count: int) -> tuple[lis
 def read_pointers(buffer: bytes, start: int, end: int, count: int) -> tuple[list[Pointer], int]:
     """Read only the pointers among the arguments, with no copy of their bytes."""
     pointers: list[Pointer] = []
-    unpack_head, unpack_pointer = _ARGUMENT_HEAD.unpack_from, _U64.unpack_from
+    unpack_head, unpack_pointer = ARGUMENT_HEAD.unpack_from, _U64.unpack_from
     for index in range(count):
         if start + 3 > end:
             break

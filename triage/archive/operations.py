@@ -10,6 +10,7 @@ from triage.archive import launches
 from triage.archive.api_ids import ApiIds
 from triage.archive.framing import HEADER_SIZE, ID_COUNT, RECORD_HEADER, Record
 from triage.archive.launches import LAUNCH_APIS, LAUNCH_BODY, LAUNCH_HEAD
+from triage.archive.pointer_forms import PointerForms
 from triage.archive.tables import layout_for, layouts
 from triage.hip.calls import Effect, Fields, effect_of
 from triage.model import operations as ops
@@ -36,6 +37,7 @@ class OperationDecoder:
     ) -> None:
         self._version = version
         self._with_pointers, self._with_bytes = with_pointers, with_bytes
+        self._read_pointers = PointerForms().read
         self._devices: dict[int, int] = {}
         self._thread_mask = 0 if on_one_thread else -1
         self._set_device_id = ids.names.index("hipSetDevice") if "hipSetDevice" in ids.names else -1
@@ -114,22 +116,12 @@ class OperationDecoder:
             return ops.Launch(seq, time, thread, device, api, stream, name, code_object)
         fields = LAUNCH_BODY.unpack_from(buffer, body)
         shape, argument_count, snapshot_count = fields[2:-2], fields[-2], fields[-1]
-        pointers, after = launches.read_pointers(buffer, arguments, end, argument_count)
+        pointers, after = self._read_pointers(name, buffer, arguments, end, argument_count)
         snapshots: tuple[ops.Snapshot, ...] = ()
         if snapshot_count:
             snapshots = tuple(launches.read_snapshots(buffer, after, end, snapshot_count))
         launch = ops.Launch(
-            seq,
-            time,
-            thread,
-            device,
-            api,
-            stream,
-            name,
-            code_object,
-            shape,
-            tuple(pointers),
-            snapshots,
+            seq, time, thread, device, api, stream, name, code_object, shape, pointers, snapshots
         )
         if not self._with_bytes:
             return launch
