@@ -19,7 +19,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TextIO
+from io import TextIOBase
 
 _GRACE_SECONDS = 2.0
 _CLEANUP_SECONDS = 30
@@ -72,7 +72,7 @@ def _prepare() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _follow(child: "subprocess.Popen[bytes]", report: TextIO) -> None:
+def _follow(child: "subprocess.Popen[bytes]", report: TextIOBase) -> None:
     """Report the command's status at once, and return when its last process has ended."""
     # Orphans are reaped as they die, or a long job would fill the process table.
     with contextlib.suppress(ChildProcessError):
@@ -108,6 +108,10 @@ def _end_descendants() -> bool:
     """End every descendant, politely and then by force. Returns whether there were any."""
     if not _has_children():
         return False
+    # This starts without `site`, since it runs for every probe and nearly never gets here.
+    import site
+
+    site.main()
     import psutil
 
     started = time.monotonic()

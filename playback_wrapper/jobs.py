@@ -41,7 +41,7 @@ def start_guard(
     """Hand the guard a job. Also gives the descriptor that it reports on."""
     report, report_end = os.pipe()
     guard = subprocess.Popen(
-        [sys.executable, "-P", str(Path(__file__).with_name("guard.py")), str(report_end)],
+        [sys.executable, "-PS", str(Path(__file__).with_name("guard.py")), str(report_end)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=stderr,

@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 from tests.support.builder import MIB, Builder, scalar
 from tests.support.playback import Playback
 
+# Each process that imports numpy would start threads that spin, and nothing here uses them.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 _SMI_TOOLS = ("rocm-smi", "amd-smi")
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)

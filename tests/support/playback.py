@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support.builder import DEFAULT_TABLES
 from tests.support.commands import ROOT, write_program
+from tests.support.stand_in.program import list_flags, usage_text, version_text
 
 _START = (
     "import sys; sys.path.append(sys.argv[1]); from tests.support.stand_in.program import main; "
@@ -20,7 +21,11 @@ class Playback:
         self.path = self.home / "bin/hrr-playback"
         # -I keeps stdout block-buffered whatever the environment says, as playback's is.
         command = [sys.executable, "-I", "-S", "-c", _START, str(ROOT), str(self.home)]
-        write_program(self.path, f'exec {shlex.join(command)} "$@"')
+        # Two starts in three are these probes, which need no interpreter.
+        probes = f"--help) echo {shlex.quote(usage_text(generation))} >&2; exit;;"
+        if "--version" in list_flags(generation):
+            probes += f" --version) echo {shlex.quote(version_text(version))}; exit;;"
+        write_program(self.path, f'case "$*" in {probes} esac\nexec {shlex.join(command)} "$@"')
         ids = {"ids": str(ROOT / "tools/tables/api-ids.tsv"), "table": DEFAULT_TABLES[version]}
         config = {"generation": generation, "version": version, "device": device} | ids | behaviour
         (self.home / "config.json").write_text(json.dumps(config))

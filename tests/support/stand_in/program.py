@@ -41,18 +41,14 @@ TAKES_VALUE = ("--sync-watchdog-ms", "--progress-seconds", *LIMITS)
 def main(home, *words):
     home = Path(home)
     config = json.loads((home / "config.json").read_text())
-    known = [
-        f for since, new in FLAGS.items() if since <= config["generation"] for f in new.split()
-    ]
-    flags, folder = parse_words(words, known)
+    flags, folder = parse_words(words, list_flags(config["generation"]))
     if config["generation"] >= "D":
         flags = LIMITS | flags
     if "--help" in flags or (folder is None and "--version" not in flags):
-        entries = "".join(f"\n  {flag}   see also --not-a-flag" for flag in known)
-        err(f"Usage: hrr-playback <capture.hrr> [options]\n\nOptions:{entries}")
+        err(usage_text(config["generation"]))
         return 0 if "--help" in flags else 1
     if "--version" in flags:
-        print(f"hrr-playback\n  archive format version : {config['version']}")
+        print(version_text(config["version"]))
         return 0
     if not (folder / "events.bin").exists():
         err(f"[HRR] Cannot open {folder}/events.bin")
@@ -73,6 +69,19 @@ def main(home, *words):
         err(f"[HRR] HIP error {error} at hrr_playback.cpp:1")
         return 1
     return Replay(archive, device, flags, config).run(events)
+
+
+def list_flags(generation):
+    return [flag for since, new in FLAGS.items() if since <= generation for flag in new.split()]
+
+
+def usage_text(generation):
+    entries = "".join(f"\n  {flag}   see also --not-a-flag" for flag in list_flags(generation))
+    return f"Usage: hrr-playback <capture.hrr> [options]\n\nOptions:{entries}"
+
+
+def version_text(version):
+    return f"hrr-playback\n  archive format version : {version}"
 
 
 def parse_words(words, known):
