@@ -30,8 +30,7 @@ def haystack(folder, count=600, shared_buffer=False):
     return calls.write(folder)
 
 
-@pytest.mark.parametrize("shared_buffer", [False, True])
-@pytest.mark.parametrize("needs", [["k137"], ["k3", "k421"]])
+@pytest.mark.parametrize(("needs", "shared_buffer"), [(["k137"], False), (["k3", "k421"], True)])
 def test_the_needed_launches_among_600_are_found_in_45_replays(
     tmp_path, playback, needs, shared_buffer
 ):

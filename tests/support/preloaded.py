@@ -25,6 +25,7 @@ for name in _IMPORTED_LATE:
     importlib.import_module(name)
 for pattern in PATTERNS:
     linear(pattern.expression)
+    linear(pattern.unless or "")
 for api in tables.known_apis():
     tables.layouts(api)
 load_catalogue()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -187,7 +187,8 @@ class ProcessArchive:
 
     def _count(self, walked: WalkCounts) -> EventCounts:
         ids = choose_ids(self.version or OLDEST_VERSION, walked.samples)
-        by_api = {ids.name(api_id): count for api_id, count in enumerate(walked.by_id) if count}
+        seen = compress(range(ID_COUNT), walked.by_id)
+        by_api = {ids.name(api_id): walked.by_id[api_id] for api_id in seen}
         events = sum(by_api.values())
         closed = walked.trailer_count == events
         return EventCounts(

@@ -32,6 +32,8 @@ def read_linkage(path: Path) -> Linkage | None:
     """Read a file's dynamic section. None for anything that the loader would pass over."""
     try:
         with _opened(path) as elf:
+            # The loader reads no sections, and pyelftools would parse them all, hash tables too.
+            elf.header["e_shoff"] = 0
             segments = elf.iter_segments("PT_DYNAMIC")
             tags = [tag for segment in segments for tag in segment.iter_tags()]
 

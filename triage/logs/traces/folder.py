@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from re import Match
 
 from msgspec.structs import replace
@@ -87,7 +88,7 @@ class TraceFolder:
         if api == "hipSetDevice" and "hipGraphLaunch" in self._trace.unwaited:
             self._may_have_left_a_graph = True
         self._set(event=TracedEvent(line, index, api), event_finished=False)
-        if linear(syntax.UNWAITED_API).match(api):
+        if _is_unwaited(api):
             self.note_unwaited(api)
 
     def _pair(self, found: Match[str], _line: Evidence) -> None:
@@ -96,6 +97,11 @@ class TraceFolder:
         event = self._trace.event
         if recorded:
             self._pairs.append(PointerPair(recorded, live, event.index if event else None))
+
+
+@lru_cache(maxsize=1024)
+def _is_unwaited(api: str) -> bool:
+    return linear(syntax.UNWAITED_API).match(api) is not None
 
 
 Step = Callable[[TraceFolder, Match[str], Evidence], None]
@@ -114,5 +120,5 @@ _STEPS: dict[tuple[str, str], Step] = {
 def iter_steps(line: str) -> Iterator[tuple[Step, Match[str]]]:
     """Yield each piece of tracing on a line, with the step that folds it."""
     for (keyword, expression), step in _STEPS.items():
-        if keyword in line and (found := linear(expression).search(line)):
+        if keyword in line and (found := syntax.compiled(expression).search(line)):
             yield step, found

@@ -1,6 +1,7 @@
 """How playback's tracing is spelt. The supervisor knows some too, and imports nothing of ours."""
 
 import re
+from functools import cache
 
 from triage.regex import linear
 
@@ -42,6 +43,12 @@ EVENT_OR_PAIR = re.compile(
 _WHOLE_LINE = (
     r"\[HRR (?:launch|sync begin|progress|ptr-dump)\] .*=\".*\"\s*$|\[HRR\] Kernel '.*' OK\s*$"
 )
+
+
+@cache
+def compiled(expression: str) -> re.Pattern[str]:
+    """`re` is many times faster on a short line, and is linear too where nothing repeats `.`."""
+    return linear(expression) if ".*" in expression else re.compile(expression, re.ASCII)
 
 
 def is_only_tracing(line: str) -> bool:
