@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -34,8 +35,14 @@ def path_without_smi_tools(tmp_path_factory):
     return os.pathsep.join(map(str, folders))
 
 
+@pytest.fixture(scope="session")
+def hosts(tmp_path_factory):
+    """pytest lists its whole folder to number each new one, so these are kept out of it."""
+    return tmp_path_factory.mktemp("hosts")
+
+
 @pytest.fixture(autouse=True)
-def private_environment(monkeypatch, tmp_path_factory, path_without_smi_tools):
+def private_environment(monkeypatch, hosts, path_without_smi_tools):
     """No test sees the host's ROCm settings or GPUs, or shares a work directory or a GPU lock."""
     monkeypatch.setenv("PATH", path_without_smi_tools)
     prefixes = ("HRR_", "HIP_", "ROCR_", "ROCM_", "CUDA_", "HSA_", "CLR_", "CONDA_", "SLURM_")
@@ -44,7 +51,7 @@ def private_environment(monkeypatch, tmp_path_factory, path_without_smi_tools):
             name.startswith(prefixes) or name in ("GPU", "NO_COLOR")
         ):
             monkeypatch.delenv(name)
-    folder = tmp_path_factory.mktemp("host")
+    folder = Path(tempfile.mkdtemp(dir=hosts))
     monkeypatch.setenv("HRR_TRIAGE_WORKDIR", str(folder / "work"))
     monkeypatch.setenv("HRR_TRIAGE_LOCK_DIR", str(folder))
     monkeypatch.setenv("ROCM_PATH", str(folder / "rocm"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from triage.cli.app import app
+from triage.cli.app import make_app
 
 _INTRODUCTION = """\
 # Commands
@@ -17,7 +17,7 @@ are in [Running it](running.md).
 
 def render() -> str:
     return "\n".join(
-        [_INTRODUCTION, *_iter_sections(typer.main.get_command(app), "hrr-triage", None)]
+        [_INTRODUCTION, *_iter_sections(typer.main.get_command(make_app()), "hrr-triage", None)]
     )
 
 

@@ -56,18 +56,9 @@ def _answer(text: str) -> None:
     raise typer.Exit
 
 
-app = typer.Typer(
-    name="hrr-triage",
-    cls=_Group,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
 _VERSION = Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
 
 
-@app.callback()
 def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Say what failed in a crashed HIP program, in which kernel, on which memory.
 
@@ -81,14 +72,26 @@ def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """
 
 
-for _name in _COMMANDS:
-    # All that follows the program's name is that program's.
-    _settings = {"allow_interspersed_args": False} if _name in _RUN_A_PROGRAM else None
-    _function = getattr(import_module(f"triage.cli.{_name}"), _name)
-    app.command(cls=_Command, context_settings=_settings)(_function)
-_skill = typer.Typer(cls=_Group, no_args_is_help=True, callback=skill.skill)
-_skill.command(cls=_Command)(skill.install)
-app.add_typer(_skill, name="skill")
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """Give it only the wanted command, if that is one, since each takes time to build."""
+    app = typer.Typer(
+        name="hrr-triage",
+        cls=_Group,
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        # All that follows the program's name is that program's.
+        settings = {"allow_interspersed_args": False} if name in _RUN_A_PROGRAM else None
+        function = getattr(import_module(f"triage.cli.{name}"), name)
+        app.command(cls=_Command, context_settings=settings)(function)
+    skills = typer.Typer(cls=_Group, no_args_is_help=True, callback=skill.skill)
+    skills.command(cls=_Command)(skill.install)
+    app.add_typer(skills, name="skill")
+    return app
 
 
 def run_command(words: list[str]) -> int | str | None:
@@ -103,7 +106,7 @@ def run_command(words: list[str]) -> int | str | None:
 
 def _status_of(arguments: list[str]) -> int | str | None:
     try:
-        app(arguments, prog_name="hrr-triage")
+        make_app(arguments[0] if arguments else None)(arguments, prog_name="hrr-triage")
     except SystemExit as stop:
         # Typer turns an interruption into this status. `capture` passes on its program's.
         if stop.code == INTERRUPTED and arguments[0] != "capture":

@@ -98,11 +98,9 @@ class Loader:
     def _load(self, name: str, requester: Loaded | None, via: Place | None) -> Loaded | None:
         if known := self._by_name.get(name):
             return known
-        if "/" in name:
-            places = [Place(Path(name).absolute(), Route.FULL_PATH)]
-        else:
-            places = [p for p in self.iter_places(requester, name) if p.path.name == name]
-        for place in places:
+        found_by_name = (p for p in self.iter_places(requester, name) if p.path.name == name)
+        at_its_path = [Place(Path(name).absolute(), Route.FULL_PATH)]
+        for place in at_its_path if "/" in name else found_by_name:
             linkage = read_linkage(place.path)
             if linkage and (not self.program or linkage.machine == self.program.linkage.machine):
                 found = Loaded(replace(via or place, path=place.path), linkage, requester)
