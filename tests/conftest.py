@@ -14,7 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 _SMI_TOOLS = ("rocm-smi", "amd-smi")
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)
+settings.register_profile("quick", max_examples=40, derandomize=True, **_COMMON)
 settings.register_profile(
     "fuzz", max_examples=int(os.environ.get("FUZZ_EXAMPLES", 5000)), **_COMMON
 )

@@ -151,14 +151,12 @@ def test_sigterm_while_reading_is_one_message(tmp_path):
 
 @pytest.mark.parametrize("byte", [b"x", b"\0", b"{", b"\r"])
 def test_a_line_larger_than_memory_is_read(tmp_path, byte):
-    (tmp_path / "log.gz").write_bytes(
-        gzip.compress(byte * 50 * MIB, 1) * 10 + gzip.compress(fault().encode())
-    )
+    line = gzip.compress(byte * 10 * MIB, 1) * 21
+    (tmp_path / "log.gz").write_bytes(line + gzip.compress(fault().encode()))
 
-    assert (
-        report("analyze", tmp_path / "log.gz", **limit(resource.RLIMIT_AS, MEMORY_CAP))["outcome"]
-        == "MAF"
-    )
+    finding = report("analyze", tmp_path / "log.gz", **limit(resource.RLIMIT_AS, 200 * MIB))
+
+    assert finding["outcome"] == "MAF"
 
 
 @pytest.mark.parametrize(

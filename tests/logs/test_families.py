@@ -1,5 +1,7 @@
 """One line, or a few, of each family of messages."""
 
+import io
+
 import pytest
 
 from tests.support.logs import (
@@ -12,8 +14,10 @@ from tests.support.logs import (
     notes_of,
     queue_abort,
 )
+from triage.analysis.verdict.precedence import decide
 from triage.logs.patterns import PATTERNS
 from triage.logs.patterns.pattern import Found
+from triage.logs.scanner import scan
 from triage.regex import linear
 from triage.wording.notes import Note
 
@@ -355,7 +359,8 @@ def test_message_gives_its_class(fault_class, log):
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_prefix_does_not_change_the_class_of_any_message(prefix):
     def class_with_prefix(log):
-        return finding_of([prefix + line for line in log.splitlines()])["fault_class"]
+        text = "".join(f"{prefix}{line}\n" for line in log.splitlines())
+        return decide([scan(io.BytesIO(text.encode()), "log")]).fault_class
 
     changed = [
         log for name, logs in FAMILIES.items() for log in logs if class_with_prefix(log) != name
