@@ -11,7 +11,15 @@ import threading
 import pytest
 
 from tests.support.builder import MIB, Builder
-from tests.support.commands import refusal, report, started, triage, wait_until, write_program
+from tests.support.commands import (
+    program,
+    refusal,
+    report,
+    started,
+    triage,
+    wait_until,
+    write_program,
+)
 from tests.support.logs import (
     fault,
     notes_of,
@@ -209,3 +217,12 @@ def test_an_output_in_a_missing_folder_is_an_error_after_the_verdict(tmp_path):
 
     assert result.stdout.startswith("MAF")
     assert "Cannot write" in result.stderr
+
+
+def test_a_long_log_is_read_on_a_host_that_starts_no_thread(tmp_path):
+    (tmp_path / "log").write_text("step 7\n" * 1000 + fault() + "\nstep 8" * 500_000)
+    no_room_for_a_stack = (program("prlimit"), f"--as={MEMORY_CAP}", f"--stack={MEMORY_CAP}")
+
+    finding = report("analyze", tmp_path / "log", prefix=no_room_for_a_stack)
+
+    assert finding["evidence"][0]["line"] == 1001

@@ -47,10 +47,15 @@ class Blocks:
         ahead: deque[Future[Block]] = deque()
         with ThreadPoolExecutor(_THREADS) as threads:
             for text in chain([first], texts):
-                ahead.append(threads.submit(_prepared, text))
+                try:
+                    ahead.append(threads.submit(_prepared, text))
+                except RuntimeError:  # A login node may allow no more threads.
+                    texts = chain([text], texts)
+                    break
                 if len(ahead) > _MOST_AHEAD:
                     yield ahead.popleft().result()
             yield from (each.result() for each in ahead)
+        yield from map(_prepared, texts)
 
     def _iter_texts(self) -> Iterator[bytes]:
         pieces: list[bytes | memoryview] = []
