@@ -179,9 +179,9 @@ def _locate(
     kernel: str | None,
 ) -> Location | None:
     """Place a memory fault's address, in the way that its run's address space allows."""
-    if not incident or incident.address is None or incident.fault_class.outcome is not Outcome.MAF:
+    if not incident or (address := incident.bad_address) is None:
         return None
-    address, run = incident.address, incident.run
+    run = incident.run
     if run.address_space is AddressSpace.RECORDED:
         return locate_recorded(RecordedAddress(address), at_end, kernel) if at_end else None
     if at_end is None:

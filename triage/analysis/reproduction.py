@@ -151,10 +151,9 @@ def _details(incident: Incident) -> dict[str, dict[object, str]]:
             return {"check": {c: c for c in checks}, "summary": {c: c for c in checks[1:]}}
     if not isinstance(cause, seen.FatalError):
         return {}
-    # The folder and the version of a library are the host's, and a quoted symbol ends in a quote.
+    # The folder and the version of a library are the host's.
     library = PurePosixPath(cause.library or "").name.partition(".")[0]
-    symbol = (cause.symbol or "").rstrip("'\").")
-    named = {"library": library, "symbol": symbol, "architecture": cause.architecture}
+    named = {"library": library, "symbol": cause.symbol, "architecture": cause.architecture}
     return {kind: {value: value} for kind, value in named.items() if value}
 
 

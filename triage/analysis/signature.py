@@ -106,8 +106,7 @@ def _details_of_library(incident: Incident) -> list[str]:
         case seen.FatalError(
             fault_class=FaultClass.LIBRARY_MISMATCH, library=str(library), symbol=symbol
         ):
-            # A message may be quoted, or end a sentence.
-            return list(filter(None, (_package_of(library), (symbol or "").rstrip("'\")."))))
+            return list(filter(None, (_package_of(library), symbol)))
     return []
 
 

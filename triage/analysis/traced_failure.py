@@ -45,7 +45,7 @@ def examine(
 ) -> TracedFailure:
     """Place the fault in the one process whose memory or work it fits."""
     incident = verdict.incident
-    address = incident.address if incident and incident.fault_class.outcome is Outcome.MAF else None
+    address = incident.bad_address if incident else None
     places = {each: _locate(each, address, kernel) for each in processes}
     work = {each: _list_work(each, address, kernel) for each in processes}
 
@@ -79,7 +79,7 @@ def rank_traced(
     is_open = verdict.fault_class.outcome is Outcome.UNKNOWN
     if not (is_open or (incident and incident.is_gpu_failure)):
         return []
-    address = incident.address if incident and incident.fault_class.outcome is Outcome.MAF else None
+    address = incident.bad_address if incident else None
     reported = [
         Doubt(suspicions=[s for s in doubt.suspicions if s.reason.template not in _FROM_A_TRACE])
         for doubt in doubts

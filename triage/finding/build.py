@@ -63,7 +63,7 @@ def build_report(
         blind_spots = list(iter_blind_spots(state, code))
         problems = state.list_problems() + list_oversized_launches(state.variants, code.kernels)
         problems += diagnosis.execution.problems
-    logs = (*inputs.log.logs, *inputs.original.logs, *inputs.info.logs)
+    logs = inputs.all_logs
     libraries = verdict.run.having(seen.LoadedLibrary)[:_MAX_LIBRARIES]
     shown, original = diagnosis.shown_location, diagnosis.original_location
     steps = list_steps(diagnosis, assessment, program)

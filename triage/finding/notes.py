@@ -62,7 +62,7 @@ def _iter_notes(diagnosis: Diagnosis, assessment: Assessment) -> Iterator[Statem
     yield from _from_messages(diagnosis)
     yield from _about_other_results(diagnosis)
     yield from diagnosis.notes
-    for log in (*inputs.log.logs, *inputs.original.logs, *inputs.info.logs):
+    for log in inputs.all_logs:
         yield from log.notes
     if diagnosis.at_end:
         yield from _about_the_capture(diagnosis, diagnosis.at_end)

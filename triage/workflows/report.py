@@ -58,6 +58,5 @@ def _list_arguments(diagnosis: Diagnosis) -> list[str]:
 
 
 def _find_lines(diagnosis: Diagnosis, rules: Sequence[Rule]) -> frozenset[str]:
-    inputs, wanted = diagnosis.inputs, {rule.conditions.log or "" for rule in rules} - {""}
-    logs = (*inputs.log.logs, *inputs.original.logs, *inputs.info.logs)
+    logs, wanted = diagnosis.inputs.all_logs, {rule.conditions.log or "" for rule in rules} - {""}
     return frozenset(each for log in logs for each in find_in_whole_log(log.excerpt, wanted))

@@ -38,8 +38,8 @@ def ask(diagnosis: Diagnosis, state: ProcessState) -> Question:
     is_about_it = is_own or bool(diagnosis.reproduction.reproduced)
     kernel = claim.kernel if claim and claim.ground is not Attribution.SOLE_KERNEL else None
     page = None
-    if incident and incident.address is not None and incident.fault_class.outcome is Outcome.MAF:
-        start = incident.address - incident.address % PAGE_SIZE
+    if incident and (address := incident.bad_address) is not None:
+        start = address - address % PAGE_SIZE
         page = (start, start + PAGE_SIZE)
     location = diagnosis.location
     if kernel and not is_about_it:

@@ -69,6 +69,11 @@ class Incident(Struct, eq=False):
         return first_known(report.address for report in self.reports(GpuReport))
 
     @property
+    def bad_address(self) -> int | None:
+        """A hang's or a hardware error's report can give an address too, which places nothing."""
+        return self.address if self.fault_class.outcome is Outcome.MAF else None
+
+    @property
     def node(self) -> str | None:
         return first_known(report.node for report in self.reports(GpuReport))
 

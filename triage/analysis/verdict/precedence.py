@@ -103,6 +103,10 @@ class Inputs(Struct, frozen=True):
         return replace(self, log=decide([trial.log]), trial=trial, notes=notes)
 
     @property
+    def all_logs(self) -> Sequence[Log]:
+        return (*self.log.logs, *self.original.logs, *self.info.logs)
+
+    @property
     def of_the_program(self) -> Verdict:
         """What the program's own run said, as against a replay of it."""
         own = [each for each in (self.original, self.log) if each.logs and not each.run.is_replay]

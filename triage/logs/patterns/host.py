@@ -142,7 +142,8 @@ SET_UP = (
     Printer.LOADER.prints(
         "undefined symbol: ",
         r"(?:symbol lookup error|(?:Import|OS)Error): (?P<library>\S+): "
-        r"(?P<reason>undefined symbol: (?P<symbol>[^\s,]+))",
+        # A message may be quoted, or end a sentence.
+        r"""(?P<reason>undefined symbol: (?P<symbol>[^\s,]*[^\s,'").]))""",
         _read_library_error,
         unless=HANDLED,
     ),
