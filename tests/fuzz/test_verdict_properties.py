@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from tests.support import logs
 
 DEVICE_ASSERT = "k.hip:5: void k(): Device-side assertion `0' failed."
+WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout"
 MESSAGES = [
     logs.fault(),
     logs.fault("0x9000", 3, "Write access to a read-only page"),
@@ -19,7 +20,7 @@ MESSAGES = [
     "amdgpu:   in page starting at address 0x00007f3000200000 from client 10",
     "RuntimeError: HIP error: an illegal memory access was encountered",
     "RuntimeError: HIP error: out of memory",
-    "[Rank 1] Watchdog caught collective operation timeout",
+    WATCHDOG,
     "Segmentation fault (core dumped)",
     "[HRR] Version mismatch: file=3 reader=4",
     logs.finished(2, "done"),
@@ -74,8 +75,15 @@ def test_benign_lines_change_nothing(log, data):
     assert verdict(noisy + data.draw(noise)) == verdict(log)
 
 
+def test_a_line_of_playbacks_does_not_make_the_watchdog_a_scheduler():
+    assert verdict([WATCHDOG, "[HRR] Mode    : single-threaded"])[1] == "hang"
+
+
 @given(one_log, st.lists(st.sampled_from(logs.PREFIXES), max_size=3))
 def test_line_prefixes_change_nothing(log, prefixes):
+    # A rank's prefix rightly shows that an error came after that rank's own timeout.
+    log = [message for message in log if message != WATCHDOG]
+
     assert verdict(["".join(prefixes) + line for line in "\n".join(log).splitlines()]) == verdict(
         log
     )

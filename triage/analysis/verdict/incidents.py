@@ -359,7 +359,8 @@ def _divergence(run: Run) -> list[Symptom]:
 def _judge_time_limit(run: Run, limit: seen.TimeLimit) -> seen.TimeLimit:
     """Turn a hang into a timeout where a replay may have been advancing."""
     seconds, beats = limit.seconds, run.trace_of(limit.origin).heartbeats
-    if run.is_replay and not (limit.from_playback or limit.from_trace_command):
+    is_a_schedulers = not (limit.from_playback or limit.from_trace_command or limit.follows_a_peer)
+    if run.is_replay and is_a_schedulers:
         reason = "under a scheduler's limit, which says nothing of its progress"
         return replace(limit, fault_class=FaultClass.TIMEOUT, reason=reason)
     if not seconds or not beats:
