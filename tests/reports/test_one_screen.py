@@ -66,7 +66,7 @@ def test_what_a_screen_leaves_out_does_not_depend_on_the_words_of_the_summary():
     whole = report_of(bracket("gather", SEGMENT), original=[bracket("scale", SEGMENT)])
     reworded = replace(whole.finding, summary="A fault in originally_sorted.")
 
-    assert list_new_facts(reworded) == list_new_facts(whole.finding)
+    assert list_new_facts(replace(whole, finding=reworded)) == list_new_facts(whole)
 
 
 def test_long_text_cannot_burst_a_brief_finding_or_cut_a_name():

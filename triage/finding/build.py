@@ -12,7 +12,7 @@ from triage.finding.advice import list_steps
 from triage.finding.charts import charts_of
 from triage.finding.launch import find_graph, find_launch
 from triage.finding.notes import iter_blind_spots, list_notes
-from triage.finding.places import as_fault_location
+from triage.finding.places import as_fault_location, describe_beyond_the_place
 from triage.finding.progress import progress_of
 from triage.finding.ranks import list_rank_evidence, name_process, report_ranks
 from triage.finding.summary import summarize
@@ -154,7 +154,8 @@ def build_report(
     )
     labels = (assessment.architecture, assessment.case.cause, sorted(assessment.case.found))
     uncut = (finding.failures, diagnosis.execution.nameless_signature, list(arguments))
-    return FindingReport(truncated(finding), steps, charts_of(diagnosis), *labels, *uncut)
+    beyond = describe_beyond_the_place(shown) if shown else ""
+    return FindingReport(truncated(finding), steps, charts_of(diagnosis), *labels, *uncut, beyond)
 
 
 def as_suspects(suspicions: Sequence[Suspicion]) -> list[Suspect]:

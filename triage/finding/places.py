@@ -1,5 +1,7 @@
 """Where an address lies, in words and as the released keys."""
 
+from collections.abc import Iterator
+
 from triage.analysis.state.location import Fit, Location, Use
 from triage.hip.kernel_names import short_name
 from triage.model.addresses import PAGE_SIZE
@@ -44,45 +46,57 @@ def _as_tensor(fit: Fit) -> TensorLocation:
     return TensorLocation(fit.relation, fit.distance, fit.allocation.as_row())
 
 
+def describe_beyond_the_place(location: Location) -> str:
+    """Leave out the one or two buffers that it lies at, which a summary has."""
+    is_placed = location.fit or location.relation is Relation.NULL_PAGE
+    unplaced = [] if is_placed else [f"The {location.why_unplaced()}."]
+    return " ".join([*unplaced, *_iter_uses(location), *_iter_circumstances(location)])
+
+
 def _describe(location: Location, the: str, the_page: str) -> str:
-    fit, uses, is_page = location.fit, location.uses, location.is_page
-    unit, gap = location.unit, _describe_gaps(location)
+    fit, is_page, unit = location.fit, location.is_page, location.unit
     if location.relation is Relation.NULL_PAGE:
-        null = f" In flight, {_name(uses[0], unit)} is null, which is often legal." if uses else ""
-        return f"{the} address is in the first page, so a null pointer was followed.{null}{gap}"
-    if fit:
-        sentences = [
-            f"{the_page if is_page else f'{the} address'} is {_place(fit, is_page, unit)}."
-        ]
+        first = f"{the} address is in the first page, so a null pointer was followed."
+    elif fit:
+        first = f"{the_page if is_page else f'{the} address'} is {_place(fit, is_page, unit)}."
     else:
-        sentences = [f"{the} {location.why_unplaced()}."]
-    if uses:
-        more = len(uses) - 1
+        first = f"{the} {location.why_unplaced()}."
+    across = (
+        [f"It is also {_place(fit.neighbour, is_page, unit)}."] if fit and fit.neighbour else []
+    )
+    return " ".join([first, *_iter_uses(location), *across, *_iter_circumstances(location)])
+
+
+def _iter_uses(location: Location) -> Iterator[str]:
+    if not location.uses:
+        return
+    first, more = _name(location.uses[0], location.unit), len(location.uses) - 1
+    if location.relation is Relation.NULL_PAGE:
+        yield f"In flight, {first} is null, which is often legal."
+    else:
         others = f", and so {'does' if more == 1 else 'do'} {counted(more, 'other argument')}"
-        first = _name(uses[0], unit)
-        sentences.append(f"In flight, {first} points into it{text_if(more, others)}.")
-    if fit and fit.neighbour:
-        sentences.append(f"It is also {_place(fit.neighbour, is_page, unit)}.")
+        yield f"In flight, {first} points into it{text_if(more, others)}."
+
+
+def _iter_circumstances(location: Location) -> Iterator[str]:
+    fit, uses, unit = location.fit, location.uses, location.unit
     if location.neighbours_uses:
-        sentences.append(f"The other buffer is {_name(location.neighbours_uses[0], unit)}.")
+        yield f"The other buffer is {_name(location.neighbours_uses[0], unit)}."
     if fit and uses and uses[0].seq < (fit.allocation.free_seq or 0):
-        sentences.append("That launch came before the free.")
+        yield "That launch came before the free."
     if location.guard is Mode.GUARD_BLOCKS:
-        sentences.append(
-            "Playback had moved the block in front of a gap; in the capture there was none."
-        )
+        yield "Playback had moved the block in front of a gap; in the capture there was none."
     elif location.tensor:
         stale = text_if(location.tensors_are_stale, ", as of the last region record")
-        sentences.append(f"Among tensors it is {_place(location.tensor, is_page, unit)}{stale}.")
-    return " ".join(sentences) + gap
+        yield f"Among tensors it is {_place(location.tensor, location.is_page, unit)}{stale}."
+    if location.gaps:
+        yield _describe_gaps(location)
 
 
 def _describe_gaps(location: Location) -> str:
-    if not location.gaps:
-        return ""
     name, more = _name(location.gaps[0], location.unit), len(location.gaps) - 1
     others = text_if(more, f", as {'is' if more == 1 else 'are'} {counted(more, 'other')}")
-    return f" In flight, {name} has no line, so it is a null, freed or foreign pointer{others}."
+    return f"In flight, {name} has no line, so it is a null, freed or foreign pointer{others}."
 
 
 def _place(fit: Fit, is_page: bool, unit: Unit) -> str:

@@ -274,3 +274,5 @@ class FindingReport(Struct, frozen=True):
     nameless_signature: str | None = None
     arguments: list[str] = []
     """Of the launch that failed, in words."""
+    beyond_the_place: str = ""
+    """What the location's description has, and the summary has not."""

@@ -1,12 +1,9 @@
 """The labelled facts at the head and the foot of a finding. Nothing is escaped yet."""
 
-import re
-from collections.abc import Iterator
 
 from triage.hip.kernel_names import short_name
 from triage.model.facts import DriverReport, Environment, Owner, Platform
-from triage.model.finding import Finding, RootCause
-from triage.model.memory import Relation
+from triage.model.finding import Finding, FindingReport, RootCause
 from triage.model.recording import Unit
 from triage.model.verdicts import NO_REASON, Attribution, FaultClass, Outcome
 from triage.reports.phrases import allocation, failure, known_issue, place
@@ -63,30 +60,24 @@ def key_facts(finding: Finding) -> list[Row]:
     return [(label, text) for label, text in rows if text]
 
 
-def list_new_facts(finding: Finding) -> list[Row]:
+def list_new_facts(report: FindingReport) -> list[Row]:
     """The key facts, without what the summary and the list of suspects say."""
+    finding, where = report.finding, report.finding.fault_location
     facts, there = dict(key_facts(finding)), finding.original_location
     if not finding.attribution:
         facts.pop("Kernel", None)
     if finding.access:
         facts.pop("Memory", None)
     elif finding.fault_address and finding.fault_class is not FaultClass.REPLAY_OOM:
-        facts["Memory"] = " ".join(_iter_beyond_the_place(finding))
+        recorded = where.recorded_address if where else None
+        is_mapped = recorded not in (None, finding.fault_address)
+        mapped = text_if(is_mapped, f"In the capture that is {recorded}. ")
+        facts["Memory"] = (mapped + report.beyond_the_place).strip()
     if _is_led_by_the_original(finding):
-        facts["Original"] = there.description if there and there != finding.fault_location else ""
+        facts["Original"] = there.description if there and there != where else ""
     elif finding.reproduced:
         facts.pop("Original", None)
     return [(label, text) for label, text in facts.items() if text]
-
-
-def _iter_beyond_the_place(finding: Finding) -> Iterator[str]:
-    """The summary has the address, and the one or two buffers that it lies at."""
-    if where := finding.fault_location:
-        if where.recorded_address not in (None, finding.fault_address):
-            yield f"In the capture that is {where.recorded_address}."
-        is_placed = where.allocation is not None or where.relation is Relation.NULL_PAGE
-        sentences = re.split(r"(?<=\.) ", where.description)[is_placed:]
-        yield from (each for each in sentences if not each.startswith("It is also "))
 
 
 def _is_led_by_the_original(finding: Finding) -> bool:

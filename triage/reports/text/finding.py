@@ -39,7 +39,7 @@ class _Screen:
     def __init__(self, report: FindingReport, terminal: Terminal) -> None:
         finding, unit = report.finding, report.finding.position_unit
         self._report = report
-        self._head = _start(finding, terminal, fact_rows.list_new_facts(finding))
+        self._head = _start(finding, terminal, fact_rows.list_new_facts(report))
         self._details = [row for row in fact_rows.details(finding) if row[0] in _SCREEN_DETAILS]
         suspects = [phrases.suspect(each, unit) for each in finding.suspects]
         problems = [phrases.problem(each, unit) for each in finding.problems]
