@@ -488,3 +488,13 @@ def test_of_two_builds_with_one_name_neither_is_run(tmp_path, calls):
     calls.launch("poke", calls.table, scalar(4 * MIB, 8))
 
     assert "several builds" in calls.finding(tmp_path)["executed"][0]["description"]
+
+
+def test_the_buffer_that_the_access_left_is_given_at_any_distance(tmp_path, calls):
+    address = calls.past + 900 * MIB
+    calls.one("peek", calls.out, calls.table, scalar(address - calls.table, 8))
+
+    location = calls.finding(tmp_path, address)["fault_location"]
+
+    assert (location["relation"], location["distance"]) == ("past_end", 900 * MIB)
+    assert location["allocation"]["base"] == hex(calls.table)

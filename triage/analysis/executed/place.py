@@ -11,7 +11,7 @@ from triage.model.addresses import PAGE_SIZE, RecordedAddress
 from triage.model.memory import Relation
 from triage.model.run import AddressSpace
 
-_OUTSIDE = {Relation.PAST_END, Relation.BEFORE_START}
+_IN_NO_BUFFER = {Relation.PAST_END, Relation.BEFORE_START, Relation.UNKNOWN}
 
 
 def placed_by(lead: Examined, diagnosis: Diagnosis) -> Diagnosis:
@@ -44,20 +44,21 @@ def _led_by_its_buffer(location: Location, lead: Examined) -> Location:
     bad, fit = lead.bad, location.fit
     if not (bad and bad.cause and bad.buffer and bad.buffer.was_live):
         return location
-    if fit is None or fit.relation not in _OUTSIDE or location.guard:
+    if location.guard or location.address is None or location.relation not in _IN_NO_BUFFER:
         return location
-    buffer, sides = bad.buffer, [replace(fit, neighbour=None), *filter(None, [fit.neighbour])]
+    buffer, sides = bad.buffer, [replace(fit, neighbour=None)] if fit else []
+    sides += [fit.neighbour] if fit and fit.neighbour else []
     own = next((side for side in sides if _holds(buffer, side.allocation.base)), None)
     # A replay's buffers lie otherwise, so its address may mean nothing beside this one.
-    if own is None and not 0 <= int(bad.access.address, 16) - fit.address < PAGE_SIZE:
+    if own is None and not 0 <= int(bad.access.address, 16) - location.address < PAGE_SIZE:
         return location
-    own = own or _beside(buffer.allocation, fit.address)
+    own = own or _beside(buffer.allocation, location.address)
     other = next((side for side in sides if side.relation is not own.relation), None)
     tensor = _beside(buffer.block, own.address) if buffer.block else None
-    if own is sides[0]:
+    if sides and own is sides[0]:
         return replace(location, tensor=tensor or location.tensor)
     uses = [Use(lead.seq, lead.launch, p) for p in lead.launch.pointers if _holds(buffer, p.value)]
-    others_uses = location.uses if other is sides[0] else location.neighbours_uses
+    others_uses = location.uses if sides and other is sides[0] else location.neighbours_uses
     return replace(
         location,
         relation=own.relation,
