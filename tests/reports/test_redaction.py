@@ -59,6 +59,8 @@ def test_a_project_in_a_home_is_not_taken_for_its_user():
         "[{}:31050] mca_base_component_repository_open",
         "[{}:31050:0:31050] Caught signal 11",
         "slurmstepd-{}: error: oom-kill",
+        "[prterun-{}-4411@1,3]<stderr>: RuntimeError",
+        "while trying to connect to ({}, 29500).",
         "{}:31:31 [0] NCCL WARN",
         "cannot reach the host: {}",
     ],

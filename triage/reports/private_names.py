@@ -46,6 +46,8 @@ HOST = re.compile(
             # Open MPI. A GPU's node is a number.
             rf"\bon node (?=[^\W\d]){_NAME}",
             rf"\[{_NAME}:\d++(?:\] (?:Signal|\*\*\*|\[ ?\d++\])|:\d++:\d++\])",  # Open MPI, UCX
+            r"\[(?:prterun|mpirun|mpiexec)-(\w[\w.-]{0,252})-\d{1,9}@",  # Open MPI 5
+            rf"\bconnect to \({_NAME}, \d",  # PyTorch's store
             rf"\bip={_NAME}",  # Ray
             rf"{_WORD_START}(\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?=\]?:\d|<\d)",  # Gloo, RCCL
             rf"{_WORD_START}{_NAME}:\d++:\d++ \[\d",  # RCCL
