@@ -351,3 +351,11 @@ def test_a_namesake_from_other_code_is_a_rival(tmp_path, code, kernel):
     log = [STARTED.replace("--sync-after-launch ", ""), launched(seq, "triton_", 3), fault()]
 
     assert finding_of(log, archive=calls.write(tmp_path))["kernel_name"] == kernel
+
+
+def test_a_log_that_only_the_program_can_have_printed_gets_no_caveat_about_replays():
+    error = "RuntimeError: HIP error: an illegal memory access was encountered"
+
+    assert Note.ATEN_KERNEL not in notes_of(
+        finding_of([bracket("at::native::fill(float*)"), error])
+    )

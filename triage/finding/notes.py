@@ -167,6 +167,8 @@ def _about_the_replay(diagnosis: Diagnosis, run: Run) -> Iterator[Statement]:
     fidelity, nulled = diagnosis.archive.fidelity, run.having(seen.NulledPointer)
     is_confirmed = run.address_space is AddressSpace.RECORDED or comparison.kernels_agree
     is_confirmed |= diagnosis.traced is not None
+    # A bare excerpt may be a replay's, but only the program prints these without playback's mark.
+    is_confirmed |= not run.is_replay and run.has(seen.ApiError, seen.PythonStack)
     is_aten = kernel is not None and family(kernel) == "pytorch_kernel"
     if is_aten and diagnosis.fault_class.can_be_a_kernels_doing and not is_confirmed:
         yield Note.ATEN_KERNEL()
