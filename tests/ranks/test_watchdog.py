@@ -4,7 +4,9 @@ import pytest
 
 from tests.support import traces
 from tests.support.jobs import ALL_REDUCE, GEMM, all_wait, dumped, status, timed_out, write_job
-from tests.support.logs import bracket, fault, finding_of, notes_of
+from tests.support.logs import bracket, fault, finding_of, notes_of, report_of
+from triage.reports.text.finding import render_screen
+from triage.reports.text.page import Terminal
 from triage.wording.notes import Note
 
 ILLEGAL = "RuntimeError: HIP error: an illegal memory access was encountered"
@@ -263,3 +265,30 @@ def test_an_error_after_a_ranks_own_timeout_is_part_of_its_way_down(error, is_sp
 )
 def test_a_gpu_fault_or_a_silent_ranks_error_leads_even_when_it_is_printed_last(last, fault_class):
     assert finding_of([*all_wait(3), last])["fault_class"] == fault_class
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [*all_wait(), "(Worker_TP3 pid=303) RuntimeError: HIP error: invalid argument"],
+        [*all_wait(), "RuntimeError: HIP error: invalid argument"],
+        [timed_out(0), dumped(5), f"[rank5]: {NO_MEMORY}"],
+        [timed_out(0), "[rank5]: RuntimeError: NCCL error: unhandled cuda error"],
+    ],
+)
+def test_an_error_after_the_timeouts_leads_only_if_it_is_shown_to_be_a_silent_ranks(log):
+    assert finding_of(log)["fault_class"] == "hang"
+
+
+def test_an_error_leads_in_files_that_were_joined_with_no_prefixes():
+    assert finding_of([timed_out(0).partition(":")[2], NO_MEMORY])["fault_class"] == "replay_oom"
+
+
+def test_the_odd_one_is_found_among_over_a_thousand_ranks():
+    log = [timed_out(n, operation="BROADCAST" if n == 1020 else "ALLREDUCE") for n in range(1024)]
+
+    assert finding_of(log)["process"] == "rank-1020"
+
+
+def test_the_text_names_no_origin_of_an_undecided_hang():
+    assert "Origin" not in render_screen(report_of(all_wait()), Terminal())

@@ -18,10 +18,14 @@ from triage.model.observations import Context, Evidence, Observation, Origin
 from triage.model.run import AddressSpace, Run
 
 MAX_OF_A_KIND = 1000
+_MOST_RANKS = 16_384
+"""The watchdog's lines are compared, and one that is left out may be the odd one."""
+_MOST_LATE_NAMES = 100
 _STARTS = seen.RunStart | seen.CommandStart
 _ENDINGS = seen.Signal | seen.Exit | seen.TimeLimit | seen.Stall
 _AFTERMATH = _ENDINGS | seen.GaveUp | seen.UnspecifiedError
 _DIFFERENCE = seen.Mismatch | seen.Divergence
+_NAMING = seen.GpuReport | seen.KernelDump
 _GPU_FAILURES = seen.GpuFault | seen.QueueAbort
 _NOT_ONLY_COUNTED = _STARTS | seen.Banner | seen.LoadBanner | seen.Restart | seen.Mismatch
 
@@ -42,6 +46,8 @@ class RunCollector:
         self.has_left_out = False
         self._kept: list[Observation] = []
         self._kinds: Counter[object] = Counter()
+        self._names: set[seen.ReportedName] = set()
+        self._late_names = 0
         self._positions: dict[object, int] = {}
         """Where each message of this run is kept."""
         self._has_mismatch = self._is_in_a_command = False
@@ -138,9 +144,16 @@ class RunCollector:
         """Add an observation and return its position; None if too many are like it."""
         kind = (pattern, observation.fault_class if isinstance(observation, seen.Symptom) else None)
         self._kinds[kind] += 1
-        if self._kinds[kind] > MAX_OF_A_KIND:
-            self.has_left_out = True
-            return None
+        is_a_ranks = isinstance(observation, seen.CollectiveTimeout | seen.CollectiveStatus)
+        most = _MOST_RANKS if is_a_ranks else MAX_OF_A_KIND
+        name = observation.kernel if isinstance(observation, _NAMING) else None
+        if self._kinds[kind] > most:
+            # Without a second name, the first would pass for the only one.
+            if name is None or name in self._names or self._late_names >= _MOST_LATE_NAMES:
+                self.has_left_out = True
+                return None
+            self._late_names += 1
+        self._names |= {name} if name else set()
         self._kept.append(observation)
         return len(self._kept) - 1
 

@@ -1,6 +1,5 @@
 """The labelled facts at the head and the foot of a finding. Nothing is escaped yet."""
 
-
 from triage.hip.kernel_names import short_name
 from triage.model.facts import DriverReport, Environment, Owner, Platform
 from triage.model.finding import Finding, FindingReport, RootCause
@@ -173,7 +172,9 @@ def _frame(finding: Finding) -> str | None:
 
 def _who(finding: Finding) -> str:
     origin = finding.origin
-    if origin is None:
+    is_undecided = finding.ranks and finding.ranks.description and not finding.ranks.lagging
+    # The first to time out is no likelier to be at fault than any other.
+    if origin is None or (is_undecided and finding.outcome is Outcome.HANG):
         return ""
     known = (("rank", origin.rank), ("pid", origin.pid), ("GPU", origin.gpu), ("host", origin.host))
     return ", ".join(f"{name} {value}" for name, value in known if value is not None)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.analysis.verdict.lookup import IncidentIndex, IncidentsByLine, thin_out
+from triage.analysis.verdict.lookup import CROWD, IncidentIndex, IncidentsByLine, thin_out
 from triage.analysis.verdict.peers import (
     list_implied_timeouts,
     put_first_failure_first,
@@ -27,6 +27,8 @@ _HEARTBEAT_SECONDS = 60
 _TRACEBACK_LINES = 20
 _LIBRARY = FaultClass.LIBRARY_MISMATCH
 
+# The kernel's log is often added after the program's, and a GPU outlives its processes.
+_UNTIMED = seen.DriverFault | seen.HardwareError | seen.GpuReset
 _T = TypeVar("_T")
 
 
@@ -195,9 +197,8 @@ def _add_gpu_report(
     report: GpuReport,
     joins: Callable[[Any, Incident], bool],
 ) -> None:
-    # The kernel's log is often added after the program's, and a GPU outlives its processes.
-    is_timed = not isinstance(report, seen.DriverFault | seen.HardwareError | seen.GpuReset)
-    own, is_crowd = _list_own(index, report, is_timed and timeline.needs_a_tie(report))
+    is_timed = not isinstance(report, _UNTIMED)
+    own, is_crowd = _list_own(index, timeline, report, is_timed and timeline.needs_a_tie(report))
     fitting = [incident for incident in own if joins(report, incident)]
     if is_timed:
         fitting = [incident for incident in fitting if timeline.reaches(incident, report)]
@@ -207,9 +208,9 @@ def _add_gpu_report(
     fitting = _narrowed_by_origin(fitting, report)
     nearest = _nearest(fitting, report)
     follows = isinstance(report, seen.GpuReset) and not isinstance(nearest.cause, seen.GpuReset)
-    if (is_crowd or len(fitting) > 1) and report.kernel and not report.kernel.is_cut:
+    if (is_crowd or len(fitting) > 1) and (report.kernel or report.host or report.gpu):
         for incident in fitting:
-            incident.doubtful_names.append(report.kernel.text)
+            incident.doubtful_names += [report.kernel.text] if report.kernel else []
         follows = True
     if follows:
         nearest.consequences.append(report)
@@ -219,12 +220,14 @@ def _add_gpu_report(
 
 
 def _list_own(
-    index: IncidentIndex, message: Observation, needs_a_tie: bool
+    index: IncidentIndex, timeline: Timeline, message: Observation, needs_a_tie: bool
 ) -> tuple[list[Incident], bool]:
-    """Also say whether some were left out, so that none is shown to be the only one."""
+    """Also say whether some that may fit were left out, so that none is shown to be the one."""
     found = index.list_for(message, needs_a_tie)
-    few = thin_out(found, message)
-    return [each for each in few if each.cause.origin.may_be(message.origin)], few is not found
+    if len(found) > CROWD and not isinstance(message, _UNTIMED):
+        found = timeline.list_living(found, message, index) or found
+    own = (each for each in thin_out(found, message) if each.cause.origin.may_be(message.origin))
+    return list(own), len(found) > CROWD
 
 
 def _add_host_errors(on_gpu: list[Incident], errors: list[Symptom], run: Run) -> list[Incident]:
@@ -268,7 +271,9 @@ def _add_details(index: IncidentIndex, run: Run, timeline: Timeline) -> None:
             and detail.listing.pc in sound
         ):
             continue
-        fitting, is_crowd = _list_own(index, detail, not isinstance(detail, seen.FunctionAtFault))
+        fitting, is_crowd = _list_own(
+            index, timeline, detail, not isinstance(detail, seen.FunctionAtFault)
+        )
         name = detail.name if isinstance(detail, seen.FunctionAtFault) else None
         if isinstance(detail, seen.KernelDump):
             name = detail.kernel.text if detail.kernel and not detail.kernel.is_cut else None

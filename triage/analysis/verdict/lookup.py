@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _UNLABELLED, _TRAPPED, _EVERYWHERE = "unlabelled", "trapped", "everywhere"
 _LINES_IN_A_ZONE = 32
 _MOST_ZONES = 64
-_CROWD, _FIRST_FEW, _NEAREST_FEW = 64, 4, 16
+CROWD = 64
+_FIRST_FEW, _NEAREST_FEW = 4, 16
 _Groups = list[set[int]]
 
 
@@ -38,7 +39,8 @@ class IncidentIndex:
         place = self._places[incident] = len(self.all)
         self.all.append(incident)
         origin = incident.cause.origin
-        keys = [*_labels_of(origin), ("pid", origin.pid), ("page", None), ("agent", None)]
+        keys: list[Hashable] = [*labels_of(origin), ("pid", origin.pid)]
+        keys += [("page", None), ("agent", None)]
         if not origin.is_labelled:
             keys += [_UNLABELLED, (_UNLABELLED, origin.pid)]
         if isinstance(incident.cause, Trap):
@@ -62,13 +64,17 @@ class IncidentIndex:
                 unknown.remove(place)
                 self._by_key[field, value].add(place)
 
+    def span_of(self, incident: Incident) -> tuple[int, int]:
+        """The first and the last line of its accounts."""
+        return self._spans[incident]
+
     def list_for(self, message: Observation, needs_a_tie: bool = False) -> list[Incident]:
         """List those of its process. For a page fault, it may be only those of its page or GPU.
 
         With `needs_a_tie`, it may be only those nearby, of its page or queue, or with a trap.
         """
         origin, choices = message.origin, list[_Groups]()
-        if labels := _labels_of(origin):
+        if labels := labels_of(origin):
             keys = (*labels, _key_of_the_undecided(origin))
             choices.append([self._by_key[key] for key in keys])
         if isinstance(message, GpuFault | FaultBracket):
@@ -111,7 +117,7 @@ class IncidentsByLine:
 
 def thin_out(incidents: list[Incident], message: Observation) -> list[Incident]:
     """Of a crowd, keep the nearest, and the first, of which one will be the verdict."""
-    if len(incidents) <= _CROWD:
+    if len(incidents) <= CROWD:
         return incidents
     line = message.line
     distances = [abs((each.cause.evidence.line or 0) - line) for each in incidents]
@@ -119,10 +125,10 @@ def thin_out(incidents: list[Incident], message: Observation) -> list[Incident]:
     return [incidents[place] for place in sorted({*range(_FIRST_FEW), *nearest})]
 
 
-def _labels_of(origin: Origin) -> list[Hashable]:
+def labels_of(origin: Origin) -> list[tuple[str, int]]:
     """Two origins that are shown to be one process share one of these."""
     labels = (("rank", origin.rank), ("rank", origin.task), ("pid", origin.pid))
-    return [label for label in labels if label[1] is not None]
+    return [(kind, number) for kind, number in labels if number is not None]
 
 
 def _zones_of(first: int, last: int) -> list[Hashable]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from triage.analysis.verdict.lookup import labels_of
 from triage.hip.errors import STICKY_CODES
 from triage.model import observations as seen
 from triage.model.run import Run
@@ -34,18 +35,34 @@ def list_implied_timeouts(run: Run) -> list[seen.CollectiveTimeout]:
 def split_off_the_way_down(
     errors: Sequence[seen.Symptom], run: Run
 ) -> tuple[list[seen.Symptom], list[seen.Symptom]]:
-    """Part off what a rank printed after its own timeout. A GPU's fault may have caused that."""
-    timeouts = (each for each in run.having(seen.CollectiveTimeout) if each.origin.is_labelled)
-    timed_out_at = {_who(each): each.line for each in reversed(list(timeouts))}
-    others, later = list[seen.Symptom](), list[seen.Symptom]()
-    for error in errors:
-        is_later = timed_out_at.get(_who(error), error.line) < error.line
-        (later if is_later and error.code not in STICKY_CODES else others).append(error)
-    return others, later
+    """Part off what ranks printed once they had given up waiting."""
+    waits = _Waits(run)
+    later = [error for error in errors if waits.are_followed_by(error)]
+    return [error for error in errors if not waits.are_followed_by(error)], later
 
 
-def _who(line: seen.Observation) -> tuple[int | None, ...]:
-    return line.origin.rank, line.origin.pid, line.origin.task
+class _Waits:
+    """Where each rank and pid first told of a timeout."""
+
+    def __init__(self, run: Run) -> None:
+        told = [line for line in run.having(seen.CollectiveStatus) if line.tells_of_a_timeout]
+        lines = sorted((*run.having(seen.CollectiveTimeout), *told), key=lambda each: -each.line)
+        self._first = lines[-1].line if lines else None
+        self._by_label = {label: each.line for each in lines for label in labels_of(each.origin)}
+        self._kinds_of_label = {kind for kind, _ in self._by_label}
+
+    def are_followed_by(self, error: seen.Symptom) -> bool:
+        # A GPU's fault is reported late, and may have caused the timeout.
+        if self._first is None or error.line <= self._first or error.code in STICKY_CODES:
+            return False
+        # A watchdog aborts its communicator, which makes RCCL's calls fail on every rank.
+        if isinstance(error, seen.UnspecifiedError | seen.Setback) and error.library == "RCCL":
+            return True
+        labels = [label for label in labels_of(error.origin) if label[0] in self._kinds_of_label]
+        if labels:
+            return any(self._by_label.get(label, error.line) < error.line for label in labels)
+        # With no prefixes at all, this may be the ranks' own files, one after another.
+        return bool(self._by_label)
 
 
 def put_first_failure_first(symptoms: list[seen.Symptom]) -> list[seen.Symptom]:

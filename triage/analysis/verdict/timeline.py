@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from triage.model import observations as seen
 from triage.model.addresses import PAGE_SIZE
-from triage.model.observations import GpuReport, Observation
+from triage.model.observations import GpuReport, Observation, Origin
 from triage.model.run import Run
 
 if TYPE_CHECKING:
     from triage.analysis.verdict.incidents import Incident
+    from triage.analysis.verdict.lookup import IncidentIndex
 
 NEAR_LINES = 200
 """The runtime prints a dump with its report, but other threads and ranks write in between."""
+_Mark = tuple[int, Observation]
 
 
 class _Marks:
@@ -30,8 +34,14 @@ class _Marks:
     def __bool__(self) -> bool:
         return bool(self._marks)
 
-    def between(self, start: int, end: int) -> list[tuple[int, Observation]]:
+    def between(self, start: int, end: int) -> list[_Mark]:
         return self._marks[bisect_right(self._lines, start) : bisect_left(self._lines, end)]
+
+    def around(self, start: int, end: int) -> tuple[_Mark | None, _Mark | None]:
+        """Find the last before `start`, and the first after `end`."""
+        earlier, later = bisect_left(self._lines, start), bisect_right(self._lines, end)
+        before = self._marks[earlier - 1] if earlier else None
+        return before, self._marks[later] if later < len(self._marks) else None
 
 
 class Timeline:
@@ -51,6 +61,26 @@ class Timeline:
             # A launcher's line bears no rank, and may be about any.
             return any(death.origin.is_same_process(own) for death in deaths)
         return any(deaths)
+
+    def list_living(
+        self, incidents: Sequence[Incident], message: Observation, index: IncidentIndex
+    ) -> list[Incident]:
+        """Leave out many of those for which `has_died` holds, at a fraction of its cost."""
+        before, after = self._deaths.around(*_span(message))
+        own = message.origin
+
+        @cache
+        def ends(death: Origin, origin: Origin) -> bool:
+            is_told_apart = origin.is_same_process(own) or (own.pid and own.pid == origin.pid)
+            return origin.may_share_a_process(death) and not is_told_apart
+
+        def is_parted(incident: Incident) -> bool:
+            (first, last), origin = index.span_of(incident), incident.cause.origin
+            if before and last < before[0]:
+                return ends(before[1].origin, origin)
+            return bool(after and after[0] < first and ends(after[1].origin, origin))
+
+        return list(filterfalse(is_parted, incidents) if self._deaths else incidents)
 
     def reaches(self, incident: Incident, report: GpuReport) -> bool:
         """Whether a report is near enough. Far away, something more has to tie it."""
