@@ -30,7 +30,8 @@ def compare(standings: Sequence[Standing], has_hung: bool, counts: str | None = 
     peers = _majority(majority, _key_among(majority, course_of))
     if 2 * len(peers) <= len(standings):
         return Comparison(standings, Ranks.UNDECIDED(counts=counts, why=WhyUndecided.NO_MAJORITY()))
-    apart = sorted((each for each in standings if each not in peers), key=lambda each: each.reach)
+    alike = set(peers)
+    apart = sorted((each for each in standings if each not in alike), key=lambda each: each.reach)
     judged = {each: _judge(each, peers, apart[0].count, course_of) for each in apart}
     lagging = [each for each in judged if judged[each].is_blamed]
     excused = [each for each in judged if each not in lagging]
