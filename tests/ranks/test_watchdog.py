@@ -292,3 +292,7 @@ def test_the_odd_one_is_found_among_over_a_thousand_ranks():
 
 def test_the_text_names_no_origin_of_an_undecided_hang():
     assert "Origin" not in render_screen(report_of(all_wait()), Terminal())
+
+
+def test_an_error_follows_a_timeout_on_the_same_line_number():
+    assert finding_of("\r".join([*all_wait(), f"[rank5]: {NO_MEMORY}"]))["fault_class"] == "hang"

@@ -36,33 +36,35 @@ def split_off_the_way_down(
     errors: Sequence[seen.Symptom], run: Run
 ) -> tuple[list[seen.Symptom], list[seen.Symptom]]:
     """Part off what ranks printed once they had given up waiting."""
-    waits = _Waits(run)
-    later = [error for error in errors if waits.are_followed_by(error)]
-    return [error for error in errors if not waits.are_followed_by(error)], later
+    later: set[int] = set()
+    waited: set[tuple[str, int]] | None = None
+    # In their order, and not by line, since carriage returns give many messages one number.
+    for line in run.observations:
+        if _tells_of_a_timeout(line):
+            waited = waited or set()
+            waited.update(labels_of(line.origin))
+        elif waited is not None and isinstance(line, seen.Symptom) and _follows(line, waited):
+            later.add(id(line))
+    return [e for e in errors if id(e) not in later], [e for e in errors if id(e) in later]
 
 
-class _Waits:
-    """Where each rank and pid first told of a timeout."""
+def _tells_of_a_timeout(line: seen.Observation) -> bool:
+    is_told = isinstance(line, seen.CollectiveStatus) and line.tells_of_a_timeout
+    return is_told or isinstance(line, seen.CollectiveTimeout)
 
-    def __init__(self, run: Run) -> None:
-        told = [line for line in run.having(seen.CollectiveStatus) if line.tells_of_a_timeout]
-        lines = sorted((*run.having(seen.CollectiveTimeout), *told), key=lambda each: -each.line)
-        self._first = lines[-1].line if lines else None
-        self._by_label = {label: each.line for each in lines for label in labels_of(each.origin)}
-        self._kinds_of_label = {kind for kind, _ in self._by_label}
 
-    def are_followed_by(self, error: seen.Symptom) -> bool:
-        # A GPU's fault is reported late, and may have caused the timeout.
-        if self._first is None or error.line <= self._first or error.code in STICKY_CODES:
-            return False
-        # A watchdog aborts its communicator, which makes RCCL's calls fail on every rank.
-        if isinstance(error, seen.UnspecifiedError | seen.Setback) and error.library == "RCCL":
-            return True
-        labels = [label for label in labels_of(error.origin) if label[0] in self._kinds_of_label]
-        if labels:
-            return any(self._by_label.get(label, error.line) < error.line for label in labels)
-        # With no prefixes at all, this may be the ranks' own files, one after another.
-        return bool(self._by_label)
+def _follows(error: seen.Symptom, waited: set[tuple[str, int]]) -> bool:
+    """`waited` has the ranks and pids that have told of a timeout so far."""
+    # A GPU's fault is reported late, and may have caused the timeout.
+    if error.code in STICKY_CODES:
+        return False
+    # A watchdog aborts its communicator, which makes RCCL's calls fail on every rank.
+    if isinstance(error, seen.UnspecifiedError | seen.Setback) and error.library == "RCCL":
+        return True
+    labels = labels_of(error.origin)
+    is_comparable = any(kind == other for kind, _ in labels for other, _ in waited)
+    # With no prefixes at all, this may be the ranks' own files, one after another.
+    return not waited.isdisjoint(labels) if is_comparable else bool(waited)
 
 
 def put_first_failure_first(symptoms: list[seen.Symptom]) -> list[seen.Symptom]:
