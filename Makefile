@@ -15,10 +15,10 @@ runtime: $(RUNTIME)/installed
 
 kernels: $(LIBRARY)/installed
 
-# Twice the cores, since many tests wait on a clock.
+# More workers than cores, since many tests wait on a clock.
 test: $(DEV_INSTALLED)
 	$(BIN)/python -m compileall -q triage playback_wrapper tests/support
-	$(BIN)/pytest -n $$((2 * $$(getconf _NPROCESSORS_ONLN))) --maxprocesses 16 --dist worksteal
+	$(BIN)/pytest -n $$((3 * $$(getconf _NPROCESSORS_ONLN) / 2)) --maxprocesses 16 --dist worksteal
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -38,7 +38,8 @@ def replay(archive, stand_in, *options, **others):
     return finding
 
 
-@pytest.mark.parametrize("generation", "ABCD")
+# C only has flags that B lacks, and D has them too.
+@pytest.mark.parametrize("generation", "ABD")
 @pytest.mark.parametrize(
     ("behaviour", "fault_class", "kernel", "attribution"),
     [

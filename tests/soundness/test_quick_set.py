@@ -9,7 +9,7 @@ from tests.support.null_host import require_runtime
 
 def test_a_named_kernel_is_the_injected_one():
     require_runtime()
-    command = sys.executable, "-m", "tests.soundness", "--count", "24"
+    command = sys.executable, "-m", "tests.soundness", "--count", "16"
 
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 

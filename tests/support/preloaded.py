@@ -11,6 +11,7 @@ from triage.analysis.causes.catalogue import load_catalogue
 from triage.archive import tables
 from triage.hip.kernel_names import short_name
 from triage.logs.patterns import PATTERNS
+from triage.logs.runtime_trace.syntax import whole_calls
 from triage.logs.scanner import scan
 from triage.regex import linear
 
@@ -30,6 +31,7 @@ for api in tables.known_apis():
     tables.layouts(api)
 load_catalogue()
 short_name("_Z6gatherPf")
+whole_calls(False)
 scan(io.BytesIO(b"Memory access fault by GPU node-1\n"), "")
 # A collection would write to every object, and so copy every page into each fork.
 gc.freeze()

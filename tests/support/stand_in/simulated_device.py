@@ -23,7 +23,6 @@ import ctypes
 import os
 import signal
 import struct
-import subprocess
 import sys
 import time
 from collections import namedtuple
@@ -239,6 +238,8 @@ class SimulatedDevice(Device):
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if action in ("stubborn", "orphan"):
             pid_file = self.home / "child.pid"
+            import subprocess  # Here, since it is a fifth of the stand-in's start-up.
+
             subprocess.Popen([sys.executable, "-c", STUBBORN, pid_file])
             while not (pid_file.exists() and pid_file.read_text()):
                 time.sleep(0.01)
