@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import logs
+from triage.analysis.verdict.lookup import labels_of
+from triage.logs.wrappers import origin_of
 
 DEVICE_ASSERT = "k.hip:5: void k(): Device-side assertion `0' failed."
 WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout"
@@ -81,8 +83,9 @@ def test_a_line_of_playbacks_does_not_make_the_watchdog_a_scheduler():
 
 @given(one_log, st.lists(st.sampled_from(logs.PREFIXES), max_size=3))
 def test_line_prefixes_change_nothing(log, prefixes):
-    # A rank's prefix rightly shows that an error came after that rank's own timeout.
-    log = [message for message in log if message != WATCHDOG]
+    # A rank or a pid rightly shows that an error came after that process's own timeout.
+    if labels_of(origin_of("".join(prefixes))):
+        log = [message for message in log if message != WATCHDOG]
 
     assert verdict(["".join(prefixes) + line for line in "\n".join(log).splitlines()]) == verdict(
         log

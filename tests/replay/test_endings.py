@@ -38,8 +38,7 @@ def replay(archive, stand_in, *options, **others):
     return finding
 
 
-# C only has flags that B lacks, and D has them too.
-@pytest.mark.parametrize("generation", "ABD")
+@pytest.mark.parametrize("generation", "ABCD")
 @pytest.mark.parametrize(
     ("behaviour", "fault_class", "kernel", "attribution"),
     [
